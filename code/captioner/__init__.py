@@ -1,0 +1,1 @@
+"""Image captioning that trains in minutes on a laptop CPU."""

@@ -1,0 +1,1 @@
+"""Datasets, images, tokenizers, and everything that is stored on disk."""

@@ -1,0 +1,1 @@
+"""What surrounds the training loop: schedules, optimizers and whole runs."""
