@@ -1,0 +1,86 @@
+"""CIDEr-D (Vedantam et al., 2015), for corpus scores, the self-critical reward and consensus decoding."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from captioner.metrics.ngrams import ORDERS, Captions, Ngrams, batches
+
+LENGTH_SIGMA = 6
+SCALE = 10
+DECIMALS = 11  # hides the order of summation, so that a tie is a tie in any batch
+
+
+@dataclass(frozen=True, eq=False)
+class DocumentFrequencies:
+    """In how many images each n-gram occurs. One seen in a single image weighs the same as an unseen one."""
+
+    hashes: np.ndarray  # (n-grams seen in several images,), sorted
+    counts: np.ndarray  # the same shape
+    images: int
+
+    @classmethod
+    def count(cls, references: Captions) -> Self:
+        seen = [np.empty(0, np.int64)]
+        for batch in batches(len(references)):
+            ngrams = Ngrams(references[batch])
+            seen.append(ngrams.hashes[ngrams.gram[ngrams.new_in_image]])
+        hashes, counts = np.unique(np.concatenate(seen), return_counts=True)
+        images = len(references)
+        return cls(hashes[counts > 1], counts[counts > 1].astype(np.min_scalar_type(images)), images)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {"hashes": self.hashes, "counts": self.counts, "images": np.array([self.images])}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(arrays["hashes"], arrays["counts"], arrays["images"].item())
+
+    def idf(self, hashes: np.ndarray) -> np.ndarray:
+        counts = np.ones(len(hashes))
+        if len(self.hashes):
+            place = np.searchsorted(self.hashes[:-1], hashes)
+            counts = np.where(self.hashes[place] == hashes, self.counts[place], counts)
+        return np.log(max(self.images, 1) / counts)
+
+
+def cider_d(candidates: Captions, references: Captions, frequencies: DocumentFrequencies) -> list[np.ndarray]:
+    """For each image, the score of each of its candidates against its references, from 0 to 10."""
+    if len(candidates) != len(references):
+        raise ValueError(f"Candidates for {len(candidates)} images, but references for {len(references)}.")
+    per_image = []
+    for batch in batches(len(candidates)):
+        scores = _scores(Ngrams(candidates[batch], references[batch]), frequencies)
+        per_image += np.split(scores, np.cumsum([len(group) for group in candidates[batch]])[:-1])
+    return per_image
+
+
+def _scores(ngrams: Ngrams, frequencies: DocumentFrequencies) -> np.ndarray:
+    """The clipped cosine of TF-IDF vectors, times a length penalty, averaged over orders and references.
+
+    The penalty depends on a reference only through its length. So references of one length are summed first,
+    and no pair of sentences is ever formed.
+    """
+    sentences, is_candidate = len(ngrams.length), ngrams.part == 0
+    idf = frequencies.idf(ngrams.hashes)[ngrams.gram]  # (entries,)
+    vector = ngrams.sentence * ORDERS + ngrams.order  # (entries,)
+    norm = np.sqrt(np.bincount(vector, ngrams.count * idf**2))
+    weight = idf / np.where(norm > 0, norm, 1)[vector]  # (entries,)
+
+    ours, theirs = ngrams.shared()
+    features, row = np.unique(ngrams.feature[ours], return_inverse=True)
+    row_of = np.empty(len(idf), np.int64)
+    row_of[features] = np.arange(len(features))
+    lengths, column = np.unique(ngrams.length, return_inverse=True)
+    cell = row_of[ngrams.feature[theirs]] * len(lengths) + column[ngrams.sentence[theirs]]
+    by_length = np.bincount(cell, weight[theirs] * ngrams.count[theirs], len(features) * len(lengths))
+
+    penalty = np.exp(-((lengths[:, None] - lengths) ** 2) / (2 * LENGTH_SIGMA**2))  # (lengths, lengths)
+    # einsum stays on this thread: a BLAS pool would go on spinning beside the model's own threads.
+    offered = np.einsum("fr,cr->fc", by_length.reshape(len(features), len(lengths)), penalty)
+    candidate = ngrams.sentence[ours]
+    total = np.bincount(candidate, weight[ours] * offered[row, column[candidate]], sentences)
+    references = np.bincount(ngrams.image, ~is_candidate)[ngrams.image]  # (sentences,)
+    return (SCALE / ORDERS * total / np.maximum(references, 1))[is_candidate].round(DECIMALS)
