@@ -1,0 +1,129 @@
+"""Every option, declared once. Flags, study files and run folders all come from these classes."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+from captioner.errors import CaptionerError
+
+
+class Kind(NamedTuple):
+    """A type of decoder."""
+
+    implementation: str  # module.Class, in captioner.models
+    architecture: dict[str, Any]  # the options that its constructor takes, with their best values
+    training: dict[str, Any]  # where it trains best with other values than those of `Options`
+
+
+DECODERS = {
+    "transformer": Kind(
+        "decoder.TransformerDecoder",
+        dict(hidden_size=256, layers=2, heads=4, ff_size=1024, dropout=0.1, feature_dropout=0.3),
+        dict(grid=True, epochs=10, lr=2e-3),
+    ),
+    "rnn": Kind(
+        "decoder.RNNDecoder",
+        dict(hidden_size=256, embed_size=256, image_size=256, layers=1, cell="gru", inject="every")
+        | dict(dropout=0.2, feature_dropout=0.3),
+        dict(),
+    ),
+}
+
+LEARNING_RATES = {"adamw": 4e-3, "adam": 4e-3, "rmsprop": 2e-3, "sgd": 0.5}
+
+
+def option(default: Any, help: str, *choices: str, low: float = 0, high: float = math.inf) -> Any:
+    return field(default=default, metadata=dict(help=help, choices=choices, low=low, high=high))
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def check(options_class: Any, values: Mapping[str, Any]) -> None:
+    """Refuse a name that is no option, and a value of the wrong type or out of range."""
+    declared = {f.name: f for f in fields(options_class)}
+    for name, value in values.items():
+        if name not in declared:
+            close = difflib.get_close_matches(name, declared, n=1)
+            raise CaptionerError(f"There is no option '{name}'." + "".join(f" Try '{c}'." for c in close))
+        expected, rules = type(declared[name].default), declared[name].metadata
+        if type(value) is not expected and (type(value), expected) != (int, float):
+            raise CaptionerError(f"{flag(name)} takes a value of type {expected.__name__}, not {value!r}.")
+        if rules["choices"] and value not in rules["choices"]:
+            raise CaptionerError(f"{flag(name)} must be one of {', '.join(rules['choices'])}, not {value!r}.")
+        if expected in (int, float) and not (math.isfinite(value) and rules["low"] <= value <= rules["high"]):
+            limit = f" and at most {rules['high']}" if rules["high"] < math.inf else ""
+            raise CaptionerError(f"{flag(name)} must be at least {rules['low']}{limit}, not {value}.")
+
+
+@dataclass(frozen=True)
+class Options:
+    """What to train, and how. `training.recipes` fills in the best values for a decoder and a dataset."""
+
+    type: str = option("transformer", "the decoder", *DECODERS)
+    grid: bool = option(False, "attend over the feature grid, not the pooled vector alone")
+    hidden_size: int = option(256, "width of the decoder", low=2)
+    embed_size: int = option(256, "width of a word's embedding (RNNs)", low=1)
+    image_size: int = option(256, "width of the image's embedding (RNNs)", low=1)
+    layers: int = option(1, "recurrent layers or Transformer blocks", low=1)
+    heads: int = option(4, "attention heads (Transformer)", low=1)
+    ff_size: int = option(1024, "width of the feed-forward layers (Transformer)", low=1)
+    cell: str = option("gru", "the recurrent cell", "gru", "lstm", "rnn")
+    inject: str = option("every", "where an RNN is given the image", "init", "first", "every", "merge", "none")
+    dropout: float = option(0.1, "share of the decoder's units dropped in training", high=0.95)
+    feature_dropout: float = option(0.3, "share of the image features dropped in training", high=0.95)
+
+    tokenizer: str = option("words", "how captions are split", "words", "sentencepiece", "course")
+    min_count: int = option(5, "rarer words become <unk>; lower on small datasets", low=1)
+    vocab_size: int = option(2048, "pieces of the SentencePiece model", low=8)
+    ascii: bool = option(False, "fold accented letters to ASCII")
+
+    epochs: int = option(8, "passes over the training captions; more on small datasets", low=1)
+    batch_size: int = option(160, "captions in a batch", low=1)
+    optimizer: str = option("adamw", "the optimizer", *LEARNING_RATES)
+    lr: float = option(4e-3, "peak learning rate", low=1e-12)
+    weight_decay: float = option(0.1, "AdamW's weight decay")
+    patience: int = option(4, "stop after this many epochs without a better validation loss; 0 never stops")
+    self_critical_epochs: int = option(0, "epochs of self-critical training on CIDEr-D, as a last stage")
+    self_critical_lr: float = option(1e-4, "peak learning rate of that stage", low=1e-12)
+    seed: int = option(0, "seed of the weights, the batches and the dropout", high=2**31 - 1)
+
+    def __post_init__(self) -> None:
+        check(Options, vars(self))
+
+    @property
+    def architecture(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in DECODERS[self.type].architecture}
+
+
+def check_training_options(given: Mapping[str, Any]) -> None:
+    """Also refuse an option that the chosen decoder would silently ignore."""
+    check(Options, given)
+    name = given.get("type", Options.type)
+    foreign = {key for kind in DECODERS.values() for key in kind.architecture} - DECODERS[name].architecture.keys()
+    if ignored := sorted(foreign & given.keys()):
+        raise CaptionerError(f"{flag(ignored[0])} does not apply to --type {name}. Leave it out.")
+    if given.get("grid") and not DECODERS[name].training.get("grid"):
+        raise CaptionerError(f"--type {name} reads the pooled vector alone. Leave out --grid.")
+
+
+@dataclass(frozen=True)
+class DecodeOptions:
+    """How a caption is searched for."""
+
+    decode: str = option("consensus", "the search", "greedy", "beam", "sample", "consensus", "minds-eye")
+    beam_size: int = option(5, "hypotheses that beam search keeps", low=1, high=100)
+    length_penalty: float = option(1.0, "beam search ranks by log p / length ** this", high=10)
+    temperature: float = option(1.0, "temperature of sampling", low=0.001, high=100)
+    top_k: int = option(0, "sample among this many likeliest words; 0 is all")
+    top_p: float = option(1.0, "sample among the likeliest words that have this mass", low=0.001, high=1)
+    samples: int = option(32, "samples that a consensus is drawn from", low=2, high=1000)
+    consensus_temperature: float = option(0.7, "temperature of those samples", low=0.001, high=100)
+    max_length: int = option(30, "most tokens in a caption; follows the training captions", low=1, high=2000)
+    seed: int = option(0, "seed of sampling", high=2**31 - 1)
+
+    def __post_init__(self) -> None:
+        check(DecodeOptions, vars(self))
