@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from captioner.data.images import IMAGE_SUFFIXES, LITTER_FOLDERS
 from captioner.data.readers.entries import Record, file_name
 from captioner.errors import CaptionerError
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".bmp", ".gif"}
 DEPTH = 4  # how many folders down a search goes
 USUAL_FOLDERS = ("Images", "images", "Flicker8k_Dataset", "Flickr8k_Dataset", "flickr30k_images")
 
@@ -29,7 +29,7 @@ def levels(folder: Path, depth: int) -> Iterator[list[Path]]:
                 continue
             seen.add(parent.resolve())
             for item in sorted(os.scandir(parent), key=lambda item: item.name):
-                if not item.name.startswith((".", "__MACOSX", "~$")):
+                if not item.name.startswith((".", "~$", *LITTER_FOLDERS)):
                     (below if item.is_dir() else files).append(parent / item.name)
         yield files
         folders = below

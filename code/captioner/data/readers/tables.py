@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from captioner.data.images import IMAGE_SUFFIXES
 from captioner.data.readers.columns import Columns, find_columns
 from captioner.data.readers.entries import MAX_WORDS, Entry, NotCaptionsError
-from captioner.data.readers.folders import IMAGE_SUFFIXES
 from captioner.errors import CaptionerError
 
 DELIMITERS = "\t|;,"
