@@ -51,19 +51,21 @@ class Ngrams:
         return np.flatnonzero(both & (part == 0)), np.flatnonzero(both & (part == 1))
 
 
-def _hash(tokens: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A 64-bit hash of each n-gram, whose remainder is its order, and the sentence that it is in.
+def scramble(state: np.ndarray) -> np.ndarray:
+    """Mix the bits of each unsigned 64-bit integer. Run folders store the results: never change it."""
+    state = state * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ state >> 31) * np.uint64(0x94D049BB133111EB)
+    return state ^ state >> 29
 
-    Run folders store these hashes, so the arithmetic must never change.
-    """
+
+def _hash(tokens: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A 64-bit hash of each n-gram, whose remainder is its order, and the sentence that it is in."""
     sentence = np.repeat(np.arange(len(lengths)), lengths)
     state = np.full(len(tokens), 0x9E3779B97F4A7C15, np.uint64)
     hashes, owners = [], []
     for order in range(ORDERS):
         last = tokens[order:].view(np.uint64)
-        state = (state[: len(last)] + last) * np.uint64(0xBF58476D1CE4E5B9)
-        state = (state ^ state >> 31) * np.uint64(0x94D049BB133111EB)
-        state ^= state >> 29
+        state = scramble(state[: len(last)] + last)
         inside = sentence[: len(last)] == sentence[order:]
         hashes.append(state[inside].view(np.int64) * ORDERS + order)
         owners.append(sentence[order:][inside])

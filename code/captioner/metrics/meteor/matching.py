@@ -1,0 +1,87 @@
+"""Every way in which words of a candidate and of a reference may be matched."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from captioner.metrics.meteor.english import English
+from captioner.metrics.meteor.paraphrases import LONGEST_PHRASE, paraphrases_among
+
+EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
+
+Words = Sequence[str]
+Span = tuple[int, int]
+Spans = dict[str, list[Span]]  # where each phrase occurs in a sentence
+
+
+class Match(NamedTuple):
+    stage: int
+    start: int  # in the candidate
+    end: int
+    reference_start: int
+    reference_end: int
+
+
+class Matcher:
+    """Knows how the words and phrases of a given set of sentences are related."""
+
+    def __init__(self, sentences: Sequence[Words], english: English) -> None:
+        vocabulary = {word for sentence in sentences for word in sentence}
+        self._stem = {word: english.stem(word) for word in vocabulary}
+        self._synsets = {word: english.synsets(word) for word in vocabulary}
+        phrases = {phrase for sentence in sentences for phrase, _, _ in _phrases(sentence)}
+        self._paraphrases = paraphrases_among(phrases, english.paraphrase_table)
+        self._listed = set(self._paraphrases).union(*self._paraphrases.values())
+
+    def matches(self, candidate: Words, references: Sequence[Words]) -> Iterator[list[Match]]:
+        """The matches with each reference in turn."""
+        related = {word: self._related(word, candidate) for word in set().union(*references)}
+        ours = self._spans(candidate)
+        for reference in references:
+            found = [
+                Match(stage, place, place + 1, there, there + 1)
+                for there, word in enumerate(reference)
+                for stage, place in related[word]
+            ]
+            theirs = self._spans(reference)
+            found += [Match(PARAPHRASE, *here, *there) for there, here in self._paraphrased(theirs, ours)]
+            found += [Match(PARAPHRASE, *here, *there) for here, there in self._paraphrased(ours, theirs)]
+            yield [match for match in found if match.stage == EXACT] if candidate == reference else found
+
+    def _related(self, word: str, candidate: Words) -> list[tuple[int, int]]:
+        """The stage and the place of each word of `candidate` that matches `word`."""
+        found = []
+        stem, unrelated = self._stem[word], self._synsets[word].isdisjoint
+        for place, other in enumerate(candidate):
+            if other == word:
+                found.append((EXACT, place))
+                continue
+            if self._stem[other] == stem:
+                found.append((STEM, place))
+            if not unrelated(self._synsets[other]):
+                found.append((SYNONYM, place))
+        return sorted(found)
+
+    def _spans(self, sentence: Words) -> Spans:
+        spans: Spans = {}
+        for phrase, start, end in _phrases(sentence):
+            if phrase in self._listed:
+                spans.setdefault(phrase, []).append((start, end))
+        return spans
+
+    def _paraphrased(self, sources: Spans, targets: Spans) -> list[tuple[Span, Span]]:
+        """Each span of `sources` with each span of `targets` that the table gives as its paraphrase."""
+        pairs = [
+            (source, target)
+            for phrase, spans in sources.items()
+            for paraphrase in self._paraphrases.get(phrase, ())
+            if paraphrase in targets
+            for source in spans
+            for target in targets[paraphrase]
+        ]
+        return sorted(pairs, key=lambda pair: pair[0])
+
+
+def _phrases(sentence: Words) -> Iterator[tuple[str, int, int]]:
+    for start in range(len(sentence)):
+        for end in range(start + 1, min(start + LONGEST_PHRASE, len(sentence)) + 1):
+            yield " ".join(sentence[start:end]), start, end

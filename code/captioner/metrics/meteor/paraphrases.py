@@ -1,0 +1,82 @@
+"""METEOR's paraphrase table: five million pairs of phrases, kept in the cache as pairs of hashes."""
+
+import gzip
+import zipfile
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from captioner.console import notice
+from captioner.files import atomic_file, cache_dir, locked
+from captioner.metrics.ngrams import scramble
+
+LONGEST_PHRASE = 7
+BYTES_AT_ONCE = 1 << 20
+LINES_AN_ENTRY = 3  # a probability, a phrase and its paraphrase
+SIEVE = (1 << 24) - 1
+LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+
+
+def paraphrases_among(phrases: Collection[str], table: Path) -> dict[str, list[str]]:
+    """Each phrase's paraphrases, in the table's order, where both are among `phrases`."""
+    text = "".join(f"{phrase}\n" for phrase in phrases).encode()
+    hashes = _hash(text, *_lines(text))
+    sources, targets = _index(table)
+    sieve = np.zeros(SIEVE + 1, bool)
+    sieve[hashes & SIEVE] = True
+    likely = np.flatnonzero(sieve[sources & SIEVE])
+    likely = likely[sieve[targets[likely] & SIEVE]]
+    phrase_of = dict(zip(hashes.tolist(), phrases, strict=True))
+    found: dict[str, list[str]] = {}
+    for source, target in zip(sources[likely].tolist(), targets[likely].tolist(), strict=True):
+        if source in phrase_of and target in phrase_of:
+            found.setdefault(phrase_of[source], []).append(phrase_of[target])
+    return found
+
+
+def _index(table: Path) -> np.ndarray:
+    """The hashes of both sides of the table, (2, entries). The archive's checksum reveals any damage."""
+    path = cache_dir("meteor") / f"{table.stem}-{table.stat().st_size}-v1.npz"
+    with locked(path.with_suffix(".lock"), wait=True):
+        try:
+            with path.open("rb") as file:
+                return np.load(file)["pairs"]
+        except (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error):
+            notice("Indexing METEOR's paraphrases. Later runs skip this step.")
+        pairs = _read(table)
+        with atomic_file(path) as scratch, scratch.open("wb") as written:
+            np.savez(written, pairs=pairs)
+        return pairs
+
+
+def _read(table: Path) -> np.ndarray:
+    pairs, text = [], b""
+    with gzip.open(table) as file:
+        while block := file.read(BYTES_AT_ONCE):
+            text += block
+            starts, ends = _lines(text)
+            whole = len(ends) - len(ends) % LINES_AN_ENTRY
+            sides = (slice(line, whole, LINES_AN_ENTRY) for line in (1, 2))
+            pairs.append(np.stack([_hash(text, starts[side], ends[side]) for side in sides]))
+            text = text[ends[whole - 1] + 1 :] if whole else text
+    return np.concatenate(pairs, axis=1)
+
+
+def _lines(text: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """Where each complete line starts and ends."""
+    ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+    return np.concatenate([[0], ends + 1])[:-1], ends
+
+
+def _hash(text: bytes, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each line, taking eight bytes of all lines at a time."""
+    eight_bytes = np.ndarray(len(text) + 1, "<u8", text + bytes(8), strides=(1,))  # one at every offset
+    hashes = np.zeros(len(starts), np.uint64)
+    lines, left = np.arange(len(starts)), ends - starts
+    while len(lines):
+        hashes[lines] = scramble(hashes[lines] + (eight_bytes[starts] & LOW_BYTES[np.minimum(left, 8)]))
+        longer = np.flatnonzero(left > 8)
+        lines, starts, left = lines[longer], starts[longer] + 8, left[longer] - 8
+    return hashes.view(np.int64)
