@@ -1,0 +1,178 @@
+"""Finding image files, and turning any of them into upright RGB pixels."""
+
+import io
+import os
+import random
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from captioner.console import notice
+from captioner.errors import CaptionerError
+
+FORMATS = {
+    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
+    "PNG": (".png",),
+    "GIF": (".gif",),
+    "BMP": (".bmp",),
+    "HEIF": (".heic", ".heif"),
+    "WEBP": (".webp",),
+    "TIFF": (".tif", ".tiff"),
+    "AVIF": (".avif",),
+}
+IMAGE_SUFFIXES = frozenset(suffix for suffixes in FORMATS.values() for suffix in suffixes)
+LITTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+
+MAX_PIXELS = 250_000_000
+PIXELS_AT_ONCE = 100_000_000  # being decoded, over all threads; a larger image is decoded alone
+OVERSAMPLING = 2  # quick shrinking stops at this multiple of the wanted size, and bicubic does the rest
+SMALLEST_CROP = 0.8  # of each side
+
+pillow_heif.register_heif_opener()
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow warns above this, and refuses twice as much
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # about metadata that we do not use
+
+ImageSource = Path | bytes | Image.Image
+
+
+class View(NamedTuple):
+    """A variant of an image for training: 0 is the image, the rest are crops, and odd ones are flipped."""
+
+    source: ImageSource
+    number: int
+    seed: str
+
+
+def load_image(source: ImageSource | View, size: int) -> np.ndarray:
+    """The pixels that an encoder sees: uint8 (size, size, 3), squashed to a square."""
+    view = source if isinstance(source, View) else View(source, 0, "")
+    image = _decode(view.source, size * OVERSAMPLING)
+    box = _crop_box(*image.size, seed=f"{view.seed}:{view.number}") if view.number else None
+    image = image.resize((size, size), Image.Resampling.BICUBIC, box)
+    return np.array(ImageOps.mirror(image) if view.number % 2 else image)
+
+
+def open_image(source: ImageSource, longest: int) -> Image.Image:
+    """An RGB image for display, in its own proportions, with no side above `longest`."""
+    image = _decode(source, longest)
+    image.thumbnail((longest, longest))
+    return image
+
+
+def find_images(paths: Iterable[Path]) -> list[Path]:
+    """The files among `paths`, and the images anywhere under its folders, each folder's in sorted order."""
+    found: list[Path] = []
+    visited: set[Path] = set()
+    for path in paths:
+        if not path.exists():
+            raise CaptionerError(f"{path} does not exist. Give an image or a folder of images.")
+        found += sorted(_images_under(path, visited)) if path.is_dir() else [path]
+    return list(dict.fromkeys(found))
+
+
+def _images_under(top: Path, visited: set[Path]) -> Iterator[Path]:
+    for name, folders, files in os.walk(top, onerror=_report_folder, followlinks=True):
+        folder = Path(name)
+        if folder.resolve() in visited:
+            folders.clear()
+            continue
+        visited.add(folder.resolve())
+        folders[:] = sorted(f for f in folders if not f.startswith(".") and f not in LITTER_FOLDERS)
+        paths = (folder / file for file in files if not file.startswith("."))
+        yield from (path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES)
+
+
+def _report_folder(error: OSError) -> None:
+    notice(f"Skipped the folder {error.filename}: {error.strerror}.")
+
+
+def _crop_box(width: int, height: int, seed: str) -> tuple[float, float, float, float]:
+    rng = random.Random(seed)
+    across, down = (side * rng.uniform(SMALLEST_CROP, 1) for side in (width, height))
+    left, top = rng.uniform(0, width - across), rng.uniform(0, height - down)
+    return left, top, left + across, top + down
+
+
+def _decode(source: ImageSource, shortest: int) -> Image.Image:
+    """An upright RGB copy, shrunk by a whole factor as far as leaves its sides at `shortest` or more."""
+    name = source if isinstance(source, Path) else "The image"
+    try:
+        if isinstance(source, Image.Image):
+            return _shrink(source, shortest)
+        if isinstance(source, Path) and source.exists() and not source.is_file():
+            raise OSError("it is not a file")
+        with (
+            source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file,
+            Image.open(file, formats=list(FORMATS)) as image,
+            _budget.spend(image.width * image.height),
+            closing(image),  # frees the pixels before another thread may use their share
+        ):
+            image.draft(None, (shortest, shortest))  # JPEG can decode at a half, a quarter or an eighth
+            return _shrink(image, shortest)
+    except Image.DecompressionBombError:
+        raise CaptionerError(f"{name} has over {MAX_PIXELS // 10**6} megapixels. Scale it down.") from None
+    except UnidentifiedImageError:
+        raise CaptionerError(f"{name} is damaged, or is not one of {', '.join(FORMATS)}.") from None
+    except Exception as error:  # each decoder has its own exceptions for a damaged file
+        raise unreadable(name, error) from error
+
+
+def unreadable(name: object, error: Exception) -> CaptionerError:
+    cause = getattr(error, "strerror", None) or str(error).strip(" .\n") or type(error).__name__
+    return CaptionerError(f"{name} cannot be read: {cause}.")
+
+
+def _shrink(image: Image.Image, shortest: int) -> Image.Image:
+    """Works in bands, so that a huge image is never held twice."""
+    image.load()
+    width, height = image.size
+    factor = max(1, min(width, height) // shortest)
+    small = Image.new("RGB", (-(-width // factor), -(-height // factor)))
+    band = factor * 64
+    for top in range(0, height, band):
+        rows = _to_rgb(image.crop((0, top, width, min(top + band, height))))
+        small.paste(rows.reduce(factor), (0, top // factor))
+    small.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
+    ImageOps.exif_transpose(small, in_place=True)
+    return small
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    """Deep greys are scaled to 8 bits, where Pillow would clip them. Transparency shows white."""
+    if image.mode.startswith(("I", "F")):
+        white = 1 if image.mode == "F" else 65535
+        image = Image.fromarray((np.asarray(image) / white * 255).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+class _PixelBudget:
+    """Makes threads wait while too many pixels are being decoded."""
+
+    def __init__(self) -> None:
+        self._spent = 0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def spend(self, pixels: int) -> Iterator[None]:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._spent or self._spent + pixels <= PIXELS_AT_ONCE)
+            self._spent += pixels
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._spent -= pixels
+                self._changed.notify_all()
+
+
+_budget = _PixelBudget()

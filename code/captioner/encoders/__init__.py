@@ -1,0 +1,74 @@
+"""The pretrained image encoders. Each has a line here and a module with its `Network`."""
+
+from captioner.encoders.encoder import Encoder, Spec
+from captioner.encoders.weights import HubFile
+from captioner.errors import CaptionerError
+
+_SPECS = (
+    Spec(
+        "siglip",
+        size=224,
+        pooled=768,
+        grid=(49, 768),
+        file=HubFile(
+            "google/siglip-base-patch16-224",
+            "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+            "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+        ),
+    ),
+    Spec(
+        "resnet50",
+        size=224,
+        pooled=2048,
+        grid=(49, 2048),
+        file=HubFile(
+            "timm/resnet50.a1_in1k",
+            "767268603ca0cb0bfe326fa87277f19c419566ef",
+            "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+        ),
+    ),
+    Spec(
+        "inception_v3",
+        size=299,
+        pooled=2048,
+        grid=(64, 2048),
+        file=HubFile(
+            "timm/inception_v3.tv_in1k",
+            "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
+            "9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb",
+        ),
+    ),
+    Spec(
+        "vgg16",
+        size=224,
+        pooled=4096,
+        grid=(49, 512),
+        file=HubFile(
+            "timm/vgg16.tv_in1k",
+            "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+            "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
+        ),
+    ),
+)
+ENCODERS = {spec.name: spec for spec in _SPECS}
+
+
+def find_spec(name: str) -> Spec:
+    if name not in ENCODERS:
+        raise CaptionerError(f"There is no encoder {name!r}. Choose from {', '.join(ENCODERS)}.")
+    return ENCODERS[name]
+
+
+def load_encoder(name: str) -> Encoder:
+    return Encoder(find_spec(name))
+
+
+def encoder_for(identity: str) -> Encoder:
+    """The encoder that gives the features a store or a run was made with."""
+    for spec in ENCODERS.values():
+        if spec.identity == identity:
+            return Encoder(spec)
+    raise CaptionerError(
+        f"This version cannot compute the features of {identity!r} from images. "
+        f"Train on a store from `captioner prepare`, whose encoders are {', '.join(ENCODERS)}."
+    )

@@ -1,0 +1,123 @@
+"""SigLIP (Zhai et al., 2023), base size: a vision tower and a text tower made of the same blocks."""
+
+import numpy as np
+
+from captioner.backend import keras, tf
+from captioner.encoders.layers import SYMMETRIC, Chain, cells, conv, dense, given, normalise, plain
+from captioner.encoders.weights import Weights
+
+WIDTH, HEADS, BLOCKS, PATCH = 768, 12, 12, 16
+HEAD_WIDTH = WIDTH // HEADS
+
+
+class Norm(keras.layers.Layer):
+    """Layer norm, spelled the way that OpenVINO fuses into one operation."""
+
+    def __init__(self, w: Weights) -> None:
+        super().__init__()
+        self.scale = self.add_weight(shape=(WIDTH,), initializer=given(w["weight"]))
+        self.shift = self.add_weight(shape=(WIDTH,), initializer=given(w["bias"]))
+        self.built = True
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        centred = x - tf.reduce_mean(x, axis=[2], keepdims=True)
+        variance = tf.reduce_mean(centred**2, axis=[2], keepdims=True)
+        return centred / tf.sqrt(variance + 1e-6) * self.scale + self.shift
+
+
+class Attention(keras.layers.Layer):
+    def __init__(self, *projections: tuple[np.ndarray, np.ndarray]) -> None:
+        """From the weight and bias of the query, key, value and output projections."""
+        super().__init__()
+        (weight, bias), *others = projections
+        self.query = dense(weight * HEAD_WIDTH**-0.5, bias * HEAD_WIDTH**-0.5)
+        self.key, self.value, self.out = (dense(*projection) for projection in others)
+        self.built = True
+
+    def call(self, x: tf.Tensor, context: tf.Tensor) -> tf.Tensor:
+        query, key, value = (
+            tf.transpose(tf.reshape(y, (-1, y.shape[1], HEADS, HEAD_WIDTH)), (0, 2, 1, 3))  # (B, H, T, 64)
+            for y in (self.query(x), self.key(context), self.value(context))
+        )
+        mixed = tf.nn.softmax(tf.matmul(query, key, transpose_b=True)) @ value
+        return self.out(tf.reshape(tf.transpose(mixed, (0, 2, 1, 3)), (-1, x.shape[1], WIDTH)))
+
+
+def feed_forward(norm: Weights, mlp: Weights) -> Chain:
+    gelu = keras.layers.Activation(lambda x: tf.nn.gelu(x, approximate=True))
+    return Chain(Norm(norm), dense(*plain(mlp / "fc1")), gelu, dense(*plain(mlp / "fc2")))
+
+
+class Block(keras.layers.Layer):
+    def __init__(self, w: Weights) -> None:
+        super().__init__()
+        self.norm = Norm(w / "layer_norm1")
+        self.attention = Attention(*(plain(w / f"self_attn.{name}_proj") for name in ("q", "k", "v", "out")))
+        self.feed_forward = feed_forward(w / "layer_norm2", w / "mlp")
+        self.built = True
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        normed = self.norm(x)
+        x += self.attention(normed, normed)
+        return x + self.feed_forward(x)
+
+
+class Tower(keras.layers.Layer):
+    """Learned positions, the blocks and a last norm, over (B, T, 768)."""
+
+    def __init__(self, w: Weights, last_norm: str) -> None:
+        super().__init__()
+        positions = w["embeddings.position_embedding.weight"]
+        self.positions = self.add_weight(shape=positions.shape, initializer=given(positions))
+        self.blocks = Chain(*(Block(w / "encoder.layers" / i) for i in range(BLOCKS)), Norm(w / last_norm))
+        self.built = True
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return self.blocks(x + self.positions)
+
+
+class AttentionPool(keras.layers.Layer):
+    """One learned query reads all patches: (B, T, 768) to (B, 768)."""
+
+    def __init__(self, w: Weights) -> None:
+        super().__init__()
+        self.probe = self.add_weight(shape=(1, 1, WIDTH), initializer=given(w["probe"]))
+        weights, biases = (np.split(w[f"attention.in_proj_{name}"], 3) for name in ("weight", "bias"))
+        self.attention = Attention(*zip(weights, biases, strict=True), plain(w / "attention.out_proj"))
+        self.feed_forward = feed_forward(w / "layernorm", w / "mlp")
+        self.built = True
+
+    def call(self, patches: tf.Tensor) -> tf.Tensor:
+        x = self.attention(tf.convert_to_tensor(self.probe), patches)
+        return (x + self.feed_forward(x))[:, 0]
+
+
+class Network(keras.layers.Layer):
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        w = weights / "vision_model"
+        self.patches = conv(*plain(w / "embeddings.patch_embedding"), PATCH, "valid", activation=None)
+        self.tower = Tower(w, "post_layernorm")
+        self.pool = AttentionPool(w / "head")
+        self.built = True
+
+    def call(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
+        x = self.tower(cells(self.patches(normalise(pixels, *SYMMETRIC))))  # (B, 196, 768)
+        grid = tf.nn.avg_pool2d(tf.reshape(x, (-1, 14, 14, WIDTH)), 2, 2, "VALID")  # (B, 7, 7, 768)
+        return {"pooled": self.pool(x), "grid": cells(grid)}
+
+
+class TextNetwork(keras.layers.Layer):
+    """Padded token ids (B, 64) to vectors (B, 768) in the space of the pooled image vectors."""
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        w = weights / "text_model"
+        embeddings = w["embeddings.token_embedding.weight"]
+        self.embeddings = self.add_weight(shape=embeddings.shape, initializer=given(embeddings))
+        self.tower = Tower(w, "final_layer_norm")
+        self.head = dense(*plain(w / "head"))
+        self.built = True
+
+    def call(self, ids: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"pooled": self.head(self.tower(tf.gather(self.embeddings, ids))[:, -1])}

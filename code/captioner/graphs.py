@@ -1,0 +1,133 @@
+"""TensorFlow functions, converted once to OpenVINO and afterwards run without TensorFlow."""
+
+import hashlib
+import io
+import platform
+import sys
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from captioner.files import PARTIAL, atomic_file, cache_dir, locked
+from captioner.hardware import cpu_flags, has_bfloat16
+
+# `import openvino` reports to an analytics service unless its telemetry package cannot be imported.
+# Its converter is slow to import and seldom needed, so that is held back until `_convert`.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+_CONVERTER = "openvino.tools.ovc"
+sys.modules.setdefault(_CONVERTER, None)  # type: ignore[arg-type]
+import openvino as ov  # noqa: E402
+
+if sys.modules[_CONVERTER] is None:
+    del sys.modules[_CONVERTER]
+
+Arrays = dict[str, np.ndarray]
+Trace = Callable[[], Any]  # gives a concrete function: named inputs, and a flat dict of non-constant outputs
+
+CHECKSUM_BYTES = 4
+RESULT = "result:"  # OpenVINO would rename a result that had the name of an input
+
+
+class Graph:
+    """A compiled function from named arrays to named arrays. Any number of threads may call it."""
+
+    def __init__(self, compiled: np.ndarray, settings: dict[str, Any]) -> None:
+        self._compiled = compiled  # the model's weights point into this memory
+        self._model = _core().import_model(ov.Tensor(compiled, shared_memory=True), "CPU", settings)
+        self._inputs = [(port.node.friendly_name, port.element_type.to_dtype()) for port in self._model.inputs]
+        self._outputs = [port.node.friendly_name.removeprefix(RESULT) for port in self._model.outputs]
+        self._idle: list[ov.InferRequest] = []
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        """Inputs that the function does not use are ignored."""
+        try:
+            request = self._idle.pop()
+        except IndexError:
+            request = self._model.create_infer_request()
+        arrays = [np.require(inputs[name], dtype, ["C", "W"]) for name, dtype in self._inputs]
+        results = request.infer(arrays, share_inputs=True).to_tuple()
+        self._idle.append(request)
+        return dict(zip(self._outputs, results, strict=True))
+
+
+def cached_graph(key: str, trace: Trace, *, exact: bool = False, threads: int = 0, streams: int = 1) -> Graph:
+    """The graph that `key` stands for. `trace` is called only if the cache has no sound copy.
+
+    It computes in bfloat16 where the CPU has that, unless `exact`. Its `threads` (by default, one for
+    each core) are divided among `streams` calls at a time.
+    """
+    precision = "bf16" if has_bfloat16() and not exact else "f32"
+    settings = {
+        "INFERENCE_PRECISION_HINT": precision,
+        "INFERENCE_NUM_THREADS": threads,
+        "NUM_STREAMS": str(streams),
+        "ENABLE_CPU_PINNING": False,
+    }
+    recipe = (key, precision, ov.__version__, platform.machine(), sorted(cpu_flags()))
+    path = cache_dir("graphs") / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]}.blob"
+    while (compiled := _read(path)) is None:
+        with locked(path.with_suffix(".lock"), wait=True):
+            if _read(path) is None:
+                _write(path, _core().compile_model(_convert(trace), "CPU", settings))
+    return Graph(compiled, settings)
+
+
+@cache
+def _core() -> ov.Core:
+    return ov.Core()
+
+
+def _convert(trace: Trace) -> ov.Model:
+    """An OpenVINO model whose inputs and results carry the names that the traced function gives them."""
+    from openvino.tools.ovc import convert_model
+
+    from captioner.backend import tf
+
+    variables = []  # a concrete function does not keep its variables alive
+
+    def keep(create: Callable[..., Any], **options: Any) -> Any:
+        variables.append(create(**options))
+        return variables[-1]
+
+    with tf.variable_creator_scope(keep):
+        function = trace()
+    specs = tf.nest.flatten(function.structured_input_signature)
+    specs = [spec for spec in specs if isinstance(spec, tf.TensorSpec)]
+    inputs = {tensor.name: spec.name for tensor, spec in zip(function.inputs, specs, strict=False)}
+    outputs = {tensor.name: name for name, tensor in function.structured_outputs.items()}
+    # The converter merges and drops names as it simplifies, so results are told apart by their order.
+    model = convert_model(function.graph, output=list(outputs))
+    for result, name in zip(model.get_results(), outputs.values(), strict=True):
+        result.friendly_name = RESULT + name
+    for port in model.inputs:
+        port.node.friendly_name = next(inputs[name] for name in port.names if name in inputs)
+    for parameter in model.get_parameters():
+        if not parameter.output(0).get_target_inputs():
+            model.remove_parameter(parameter)
+    return model
+
+
+def _write(path: Path, model: ov.CompiledModel) -> None:
+    for abandoned in path.parent.glob(f".{path.name}.*{PARTIAL}"):
+        abandoned.unlink()
+    compiled = io.BytesIO()
+    model.export_model(compiled)
+    with atomic_file(path) as scratch, scratch.open("wb") as file:
+        file.write(compiled.getbuffer())
+        file.write(_checksum(compiled.getbuffer()))
+
+
+def _read(path: Path) -> np.ndarray | None:
+    """The compiled model, mapped into memory, or None if it is missing or damaged."""
+    if not path.exists() or path.stat().st_size <= CHECKSUM_BYTES:
+        return None
+    compiled, checksum = np.split(np.memmap(path, np.uint8, "c"), [-CHECKSUM_BYTES])
+    return compiled if _checksum(compiled.data) == checksum.tobytes() else None
+
+
+def _checksum(data: memoryview) -> bytes:
+    return zlib.crc32(data).to_bytes(CHECKSUM_BYTES)

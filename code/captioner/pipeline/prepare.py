@@ -1,0 +1,108 @@
+"""From photos to a store, computing only the features that it does not hold yet."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from captioner.console import notice, progress
+from captioner.data.dataset import Photo
+from captioner.data.images import View, load_image, unreadable
+from captioner.data.shard import Entry, Manifest, Shard, Version, digest, row_keys
+from captioner.data.store import Features, Store
+from captioner.data.table import Table
+from captioner.encoders import Spec, find_spec, load_encoder
+from captioner.errors import CaptionerError
+
+IMAGES_BETWEEN_SAVES = 64
+
+
+def prepare(
+    photos: list[Photo],
+    output: Path,
+    encoder: str = "siglip",
+    grid: bool = True,
+    augment: int = 0,
+    shard: tuple[int, int] | None = None,
+) -> Store:
+    """Bring the store at `output` up to date, with `augment` extra views of each training photo.
+
+    `shard=(i, n)` does every n-th photo from the i-th, counting from 1, and returns that part alone.
+    Images that cannot be read are reported and left out.
+    """
+    spec = find_spec(encoder)
+    part = Shard(output, *(shard or (1, 1)))
+    views = 1 + augment
+    with part.claimed(spec.identity, {"pooled": (spec.pooled,), "grid": spec.grid}):
+        tables = {name: part.table(name) for name in (["pooled", "grid"] if grid else ["pooled"])}
+        entries = list(_entries(photos, part))
+
+        def lacking(entry: Entry) -> dict[str, View]:
+            return {
+                key: View(Path(entry.path), number, seed=entry.version.digest)
+                for number, key in enumerate(row_keys(entry.version, entry.split, views))
+                if any(key not in table.rows for table in tables.values())
+            }
+
+        _extract({key: view for entry in entries for key, view in lacking(entry).items()}, spec, tables)
+        whole = [entry for entry in entries if not lacking(entry)]
+        if not whole and len(photos) >= part.number:
+            raise CaptionerError("None of the images could be read. Check the files named above.")
+        dataset = digest([(photo.id, photo.split, photo.captions) for photo in photos])
+        part.commit(Manifest(dataset, list(tables), views, whole))
+        return Store([part])
+
+
+def _entries(photos: list[Photo], part: Shard) -> Iterator[Entry]:
+    """The shard's share of `photos`, each with the present version of its file."""
+    known = {}
+    with suppress(CaptionerError):  # without a manifest, every file is read again
+        known = {entry.path: entry.version for entry in part.manifest().entries}
+    for position in progress(range(part.number - 1, len(photos), part.total), "Checking images"):
+        photo = photos[position]
+        path = photo.path.absolute()
+        try:
+            version = _version(path, known.get(str(path)))
+        except OSError as error:
+            _skip(unreadable(path, error))
+        else:
+            yield Entry(position, str(path), photo.split, photo.captions, photo.id, version)
+
+
+def _version(path: Path, known: Version | None) -> Version:
+    status = path.stat()
+    if known and (known.size, known.modified) == (status.st_size, status.st_ctime_ns):
+        return known
+    if not path.is_file():
+        raise OSError("it is not a file")
+    with path.open("rb") as file:
+        content = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    return Version(content, status.st_size, status.st_ctime_ns)
+
+
+def _extract(views: dict[str, View], spec: Spec, tables: dict[str, Table]) -> None:
+    """Encode `views`, and save them under their keys as they come."""
+    results = zip(views, progress(_encode(list(views.values()), spec), "Encoding", len(views)), strict=True)
+    while chunk := dict(islice(results, IMAGES_BETWEEN_SAVES)):
+        for key, result in chunk.items():
+            if isinstance(result, CaptionerError) and not views[key].number:
+                _skip(result)
+        for name, table in tables.items():
+            table.append({key: getattr(f, name) for key, f in chunk.items() if isinstance(f, Features)})
+
+
+def _encode(views: list[View], spec: Spec) -> Iterator[Features | CaptionerError]:
+    """The encoder is loaded at the first readable image, so old damaged files alone do not load it."""
+    for first, view in enumerate(views):
+        try:
+            load_image(view, spec.size)
+        except CaptionerError as error:
+            yield error
+        else:
+            yield from load_encoder(spec.name).encode_images(views[first:])
+            return
+
+
+def _skip(error: CaptionerError) -> None:
+    notice(f"Skipped: {error}")
