@@ -1,0 +1,7 @@
+"""From a decoder's next-word probabilities to captions: written once, batched, in NumPy."""
+
+from captioner.decoding.language import Language
+from captioner.decoding.methods import Candidate, decode, replay, sample
+from captioner.decoding.stepper import Ensemble, State, Stepper
+
+__all__ = ["Candidate", "Ensemble", "Language", "State", "Stepper", "decode", "replay", "sample"]

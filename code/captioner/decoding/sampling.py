@@ -1,0 +1,78 @@
+"""Random sampling with temperature, top-k and top-p."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from captioner.decoding.search import NONE, Step
+
+BLOCK = 64  # a draw picks a block of this many tokens, then a token in it: no running sum over them all
+
+
+class Sampler:
+    """Draws `count` captions an image, each image from its own generator."""
+
+    def __init__(
+        self,
+        generators: Sequence[np.random.Generator],
+        count: int,
+        temperature: float,
+        top_k: int = 0,
+        top_p: float = 1.0,
+    ) -> None:
+        self.shape = (len(generators), count)
+        self._generators = generators
+        self._sharpness = 1 / max(temperature, 1e-6)
+        self._top_k = top_k
+        self._top_p = top_p
+
+    def choose(self, step: Step, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        live = rows != NONE
+        tokens = np.full(self.shape, NONE)
+        if live.any():
+            uniforms = np.stack([rng.random((self.shape[1], 2)) for rng in self._generators])  # (B, N, 2)
+            distinct, shared = np.unique(rows[live], return_inverse=True)
+            tokens[live] = _draw(self._weights(step, distinct), shared, uniforms[live])
+        return rows, tokens
+
+    def _weights(self, step: Step, rows: np.ndarray) -> np.ndarray:
+        """Unnormalised probabilities (rows, V), the largest of each row being 1."""
+        weights = step.log_probs[rows]
+        weights -= step.log_probs[rows, step.best[rows], None]
+        if self._sharpness != 1:
+            weights *= self._sharpness
+        np.exp(weights, out=weights)
+        if 0 < self._top_k < weights.shape[1]:
+            weights *= weights >= _largest(weights, self._top_k)[:, -1:]
+        if self._top_p < 1:
+            weights *= weights >= _nucleus_floor(weights, self._top_p)
+        return weights
+
+
+def _largest(weights: np.ndarray, count: int) -> np.ndarray:
+    """Each row's `count` largest weights, in falling order."""
+    return np.sort(np.partition(weights, -count, axis=1)[:, -count:], axis=1)[:, ::-1]
+
+
+def _nucleus_floor(weights: np.ndarray, share: float) -> np.ndarray:
+    """The smallest weight (R, 1) among the fewest tokens that together hold `share` of a row."""
+    total = weights.sum(1, keepdims=True)
+    negligible = (1 - share) * total / weights.shape[1]  # all tokens below this cannot make up the rest
+    top = _largest(weights, max(1, (weights >= negligible).sum(1).max()))
+    short = (top[:, :-1].cumsum(1, dtype=float) < share * total).sum(1, keepdims=True)
+    return np.take_along_axis(top, short, axis=1)
+
+
+def _draw(weights: np.ndarray, rows: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """One token from each of `rows` (H,) of `weights` (R, V), given `uniforms` (H, 2)."""
+    size = weights.shape[1]
+    starts = np.arange(0, size, BLOCK)
+    first = starts[_pick(np.add.reduceat(weights, starts, axis=1)[rows], uniforms[:, 0])]  # (H,)
+    block = first[:, None] + np.arange(BLOCK)  # (H, BLOCK)
+    inside = weights.take(rows[:, None] * size + block, mode="clip") * (block < size)
+    return first + _pick(inside, uniforms[:, 1])
+
+
+def _pick(weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    running = weights.cumsum(1, dtype=float)
+    return (running > uniforms[:, None] * running[:, -1:]).argmax(1)
