@@ -4,11 +4,13 @@ import hashlib
 import io
 import platform
 import sys
+import tempfile
 import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -38,7 +40,9 @@ class Graph:
     def __init__(self, compiled: np.ndarray, settings: dict[str, Any]) -> None:
         self._compiled = compiled  # the model's weights point into this memory
         self._model = _core().import_model(ov.Tensor(compiled, shared_memory=True), "CPU", settings)
-        self._inputs = [(port.node.friendly_name, port.element_type.to_dtype()) for port in self._model.inputs]
+        self._inputs = [
+            (port.node.friendly_name, port.element_type.to_dtype()) for port in self._model.inputs
+        ]
         self._outputs = [port.node.friendly_name.removeprefix(RESULT) for port in self._model.outputs]
         self._idle: list[ov.InferRequest] = []
 
@@ -54,11 +58,19 @@ class Graph:
         return dict(zip(self._outputs, results, strict=True))
 
 
-def cached_graph(key: str, trace: Trace, *, exact: bool = False, threads: int = 0, streams: int = 1) -> Graph:
+def cached_graph(
+    key: str,
+    trace: Trace,
+    *,
+    exact: bool = False,
+    exact_convolutions: int = 0,
+    threads: int = 0,
+    streams: int = 1,
+) -> Graph:
     """The graph that `key` stands for. `trace` is called only if the cache has no sound copy.
 
-    It computes in bfloat16 where the CPU has that, unless `exact`. Its `threads` (by default, one for
-    each core) are divided among `streams` calls at a time.
+    It computes in bfloat16 where the CPU has that, unless `exact`, and then only after its first
+    `exact_convolutions`. Its `threads` (by default, one a core) are divided among `streams` calls at a time.
     """
     precision = "bf16" if has_bfloat16() and not exact else "f32"
     settings = {
@@ -72,7 +84,8 @@ def cached_graph(key: str, trace: Trace, *, exact: bool = False, threads: int = 
     while (compiled := _read(path)) is None:
         with locked(path.with_suffix(".lock"), wait=True):
             if _read(path) is None:
-                _write(path, _core().compile_model(_convert(trace), "CPU", settings))
+                model = _convert(trace, exact_convolutions)
+                _write(path, _core().compile_model(model, "CPU", settings))
     return Graph(compiled, settings)
 
 
@@ -81,7 +94,7 @@ def _core() -> ov.Core:
     return ov.Core()
 
 
-def _convert(trace: Trace) -> ov.Model:
+def _convert(trace: Trace, exact_convolutions: int) -> ov.Model:
     """An OpenVINO model whose inputs and results carry the names that the traced function gives them."""
     from openvino.tools.ovc import convert_model
 
@@ -108,7 +121,23 @@ def _convert(trace: Trace) -> ov.Model:
     for parameter in model.get_parameters():
         if not parameter.output(0).get_target_inputs():
             model.remove_parameter(parameter)
-    return model
+    return _with_exact_start(model, exact_convolutions) if exact_convolutions else model
+
+
+def _with_exact_start(model: ov.Model, convolutions: int) -> ov.Model:
+    """Keep the first layers in float32. Python can give that mark only in the model's XML form."""
+    with tempfile.TemporaryDirectory() as folder:
+        layout, weights = Path(folder, "model.xml"), Path(folder, "model.bin")
+        ov.save_model(model, layout, compress_to_fp16=False)
+        net = ElementTree.parse(layout).getroot()
+        for layer in net.iterfind("layers/layer"):
+            convolutions -= layer.get("type") == "Convolution"
+            if convolutions < 0:
+                break
+            marks = ElementTree.Element("rt_info")
+            ElementTree.SubElement(marks, "attribute", name="precise", version="0")
+            layer.insert(0, marks)
+        return _core().read_model(ElementTree.tostring(net), weights.read_bytes())
 
 
 def _write(path: Path, model: ov.CompiledModel) -> None:

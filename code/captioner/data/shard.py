@@ -1,10 +1,10 @@
 """One shard of a store, as it lies on disk. A store that was written in one go has a single shard.
 
-    features-I-of-N/
-      encoder.json              the format version, the encoder's identity and the features' shapes
-      pooled.f16, pooled.keys   a table, keyed by the image's content and the view
-      grid.f16, grid.keys       likewise
-      photos.json               written last and atomically: the shard is whole once this exists
+features-I-of-N/
+  encoder.json              the format version, the encoder's identity and the features' shapes
+  pooled.f16, pooled.keys   a table, keyed by the image's content and the view
+  grid.f16, grid.keys       likewise
+  photos.json               written last and atomically: the shard is whole once this exists
 """
 
 import hashlib
@@ -28,7 +28,7 @@ class Version(NamedTuple):
 
     digest: str
     size: int
-    modified: int
+    changed: int  # the status-change time, which no copying tool can set back
 
 
 class Entry(NamedTuple):
@@ -91,8 +91,11 @@ class Shard(NamedTuple):
                         f"{self.store} holds features from {other.encoder()}, not {encoder}. "
                         "Use that --encoder, or give another folder."
                     )
-            for abandoned in self.folder.glob(f".*{PARTIAL}"):
-                abandoned.unlink()
+            stale = list(self.folder.glob(f".*{PARTIAL}"))
+            if not (self.folder / HEADER).exists():  # then nothing says whose features these are
+                stale += self.folder.glob("*.keys")
+            for path in stale:
+                path.unlink()
             self._write(HEADER, {"format": FORMAT, "encoder": encoder, "shapes": shapes})
             yield
 

@@ -29,7 +29,12 @@ class Store:
         self.encoder = shards[0].encoder()
         self.views = manifests[0].views
         self.has_grid = "grid" in manifests[0].tables
-        if len({(s.encoder(), m.dataset, m.views, *m.tables) for s, m in zip(shards, manifests, strict=True)}) > 1:
+        if (
+            len(
+                {(s.encoder(), m.dataset, m.views, *m.tables) for s, m in zip(shards, manifests, strict=True)}
+            )
+            > 1
+        ):
             raise CaptionerError(
                 f"The shards in {self.path} come from different data or flags. Prepare them all alike."
             )

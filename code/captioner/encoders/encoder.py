@@ -21,6 +21,7 @@ class Spec:
     pooled: int
     grid: tuple[int, int]  # cells, channels
     file: HubFile
+    exact_convolutions: int = 0  # how many, from the first, are too sensitive for bfloat16
 
     @property
     def identity(self) -> str:
@@ -44,7 +45,8 @@ class Encoder:
     def __init__(self, spec: Spec) -> None:
         self.identity = spec.identity
         self.size = spec.size
-        self._runner = Runner(spec.identity, spec.network, (spec.size, spec.size, 3), "uint8")
+        shape = (spec.size, spec.size, 3)
+        self._runner = Runner(spec.identity, spec.network, shape, "uint8", spec.exact_convolutions)
 
     def encode(self, pixels: np.ndarray) -> Features:
         """Float16 features of uint8 pixels (B, size, size, 3)."""

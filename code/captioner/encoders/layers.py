@@ -1,7 +1,6 @@
 """Keras layers that start out with weights saved by PyTorch."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -39,7 +38,11 @@ def dense(weight: np.ndarray, bias: np.ndarray) -> keras.layers.Dense:
 
 
 def conv(
-    weight: np.ndarray, bias: np.ndarray, stride: int = 1, padding: str = "same", activation: str | None = "relu"
+    weight: np.ndarray,
+    bias: np.ndarray,
+    stride: int = 1,
+    padding: str = "same",
+    activation: str | None = "relu",
 ) -> keras.layers.Conv2D:
     """From `weight` (out, in, height, width)."""
     layer = keras.layers.Conv2D(
@@ -77,10 +80,3 @@ class Chain(keras.layers.Layer):
         for step in self.steps:
             x = step(x)
         return x
-
-
-def precise_conv(weight: np.ndarray, *args: Any, **options: Any) -> Chain:
-    """A `conv` that stays accurate in bfloat16: each weight is the sum of its first 16 bits and the rest."""
-    coarse = (weight.view(np.uint32) & 0xFFFF0000).view(np.float32)
-    twice = keras.layers.Lambda(lambda x: tf.concat([x, x], axis=3))
-    return Chain(twice, conv(np.concatenate([coarse, weight - coarse], axis=1), *args, **options))

@@ -3,34 +3,32 @@
 Batch norm is folded into the convolutions, so its statistics stay frozen if a part is trained.
 """
 
-from collections.abc import Callable
-
 from captioner.backend import keras, tf
-from captioner.encoders.layers import IMAGENET, Chain, averaged, conv, folded, normalise, precise_conv
+from captioner.encoders.layers import IMAGENET, Chain, averaged, conv, folded, normalise
 from captioner.encoders.weights import Weights
 
 
 class Bottleneck(keras.layers.Layer):
-    def __init__(self, w: Weights, stride: int, project: bool, last_conv: Callable = conv) -> None:
+    def __init__(self, w: Weights, stride: int, project: bool) -> None:
         super().__init__()
         self.residual = Chain(
             conv(*folded(w / "conv1", w / "bn1")),
             keras.layers.ZeroPadding2D(1),  # Keras's "same" pads one side only when it strides
             conv(*folded(w / "conv2", w / "bn2"), stride, "valid"),
-            last_conv(*folded(w / "conv3", w / "bn3"), activation=None),
+            conv(*folded(w / "conv3", w / "bn3"), activation=None),
         )
         self.shortcut = Chain()
         if project:
-            self.shortcut = last_conv(*folded(w / "downsample.0", w / "downsample.1"), stride, "valid", None)
+            self.shortcut = conv(*folded(w / "downsample.0", w / "downsample.1"), stride, "valid", None)
         self.built = True
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         return tf.nn.relu(self.residual(x) + self.shortcut(x))
 
 
-def stage(w: Weights, blocks: int, stride: int, last_conv: Callable = conv) -> Chain:
+def stage(w: Weights, blocks: int, stride: int) -> Chain:
     rest = (Bottleneck(w / i, stride=1, project=False) for i in range(1, blocks))
-    return Chain(Bottleneck(w / 0, stride, project=True, last_conv=last_conv), *rest)
+    return Chain(Bottleneck(w / 0, stride, project=True), *rest)
 
 
 class Trunk(keras.layers.Layer):
@@ -41,10 +39,8 @@ class Trunk(keras.layers.Layer):
         self.stages = Chain(
             keras.layers.ZeroPadding2D(3),
             conv(*folded(w / "conv1", w / "bn1"), 2, "valid"),
-            keras.layers.ZeroPadding2D(1),
-            keras.layers.MaxPooling2D(3, 2),
-            # Large terms cancel in the first block. Rounding its weights would cost a cosine of 0.001.
-            stage(w / "layer1", blocks=3, stride=1, last_conv=precise_conv),
+            keras.layers.Lambda(lambda x: tf.nn.max_pool2d(x, 3, 2, [[0, 0], [1, 1], [1, 1], [0, 0]])),
+            stage(w / "layer1", blocks=3, stride=1),
             stage(w / "layer2", blocks=4, stride=2),
             stage(w / "layer3", blocks=6, stride=2),
         )

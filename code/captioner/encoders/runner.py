@@ -22,8 +22,16 @@ Network = Callable[[np.ndarray], dict[str, np.ndarray]]  # of one example, with 
 class Runner:
     """Runs the Keras layer that `build` makes: with TensorFlow on a GPU, and elsewhere as a cached graph."""
 
-    def __init__(self, name: str, build: Callable[[], Any], shape: tuple[int, ...], dtype: str) -> None:
+    def __init__(
+        self,
+        name: str,
+        build: Callable[[], Any],
+        shape: tuple[int, ...],
+        dtype: str,
+        exact_convolutions: int = 0,
+    ) -> None:
         self._name, self._build, self._shape, self._dtype = name, build, shape, dtype
+        self._exact_convolutions = exact_convolutions
         self._loaded: dict[bool, Callable] = {}
         self._loading = threading.Lock()
 
@@ -65,7 +73,13 @@ class Runner:
 
         # A core for each example gets most done. One alone gets two: more might sum in another order.
         threads, streams = (2, 1) if alone else (core_count(), core_count())
-        return cached_graph(f"{self._name} {NETWORKS_VERSION}", self._trace, threads=threads, streams=streams)
+        return cached_graph(
+            f"{self._name} {NETWORKS_VERSION}",
+            self._trace,
+            threads=threads,
+            streams=streams,
+            exact_convolutions=self._exact_convolutions,
+        )
 
     def _trace(self) -> Any:
         notice(f"Converting {self._name} for this processor. That is needed only once.")

@@ -42,7 +42,9 @@ class HubFile:
                 self.repository, self.name, revision=self.revision, force_download=isinstance(cached, str)
             )
         except Exception as error:  # the hub's client passes on those of its HTTP library too
-            raise CaptionerError(f"Cannot download {self.repository} ({type(error).__name__}). {remedy}") from error
+            raise CaptionerError(
+                f"Cannot download {self.repository} ({type(error).__name__}). {remedy}"
+            ) from error
         if not self.matches(Path(path)):
             raise CaptionerError(f"The download of {self.repository} is damaged. {remedy}")
         return Path(path)

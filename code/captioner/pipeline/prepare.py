@@ -72,7 +72,7 @@ def _entries(photos: list[Photo], part: Shard) -> Iterator[Entry]:
 
 def _version(path: Path, known: Version | None) -> Version:
     status = path.stat()
-    if known and (known.size, known.modified) == (status.st_size, status.st_ctime_ns):
+    if known and (known.size, known.changed) == (status.st_size, status.st_ctime_ns):
         return known
     if not path.is_file():
         raise OSError("it is not a file")

@@ -1,0 +1,51 @@
+"""Extract a dataset's image features into a store."""
+
+import argparse
+import re
+from collections import Counter
+from pathlib import Path
+
+from captioner.console import printable
+from captioner.encoders import ENCODERS
+from captioner.errors import CaptionerError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", type=Path, metavar="SOURCE", help="a dataset's folder or caption file")
+    add("-o", "--output", type=Path, required=True, metavar="STORE", help="the folder to write or update")
+    add("--images", type=Path, metavar="DIR", help="the photos' folder, if they lie apart from the captions")
+    add("--encoder", choices=list(ENCODERS), default="siglip", help="default: %(default)s")
+    add("--no-grid", dest="grid", action="store_false", help="keep one vector an image, and no spatial grid")
+    add(
+        "--augment",
+        type=int,
+        default=0,
+        metavar="N",
+        help="add N cropped and flipped views of training photos",
+    )
+    add("--limit", type=int, metavar="N", help="take only N photos")
+    add("--shard", type=shard, metavar="I/N", help="do only part I of N, counting from 1")
+
+
+def shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"give I/N with I from 1 to N, such as 1/4, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.augment < 0:
+        raise CaptionerError(f"--augment must be 0 or more, not {args.augment}.")
+
+    from captioner.data.dataset import SPLITS
+    from captioner.data.readers import read_dataset
+    from captioner.pipeline.prepare import prepare
+
+    photos = read_dataset(args.source, args.images, args.limit)
+    store = prepare(photos, args.output, args.encoder, args.grid, args.augment, args.shard)
+    counts = Counter(photo.split for photo in store.photos)
+    splits = ", ".join(f"{counts[split]} {split}" for split in SPLITS)
+    part = "shard {}/{} of ".format(*args.shard) if args.shard else ""
+    print(printable(f"{len(store.photos)} photos ({splits}) are in {part}{args.output}."))

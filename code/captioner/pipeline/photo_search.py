@@ -1,0 +1,47 @@
+"""Finding the photos in a folder that match a description."""
+
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from captioner.data.dataset import Photo
+from captioner.data.images import find_images
+from captioner.data.shard import Shard, digest
+from captioner.data.store import Store
+from captioner.encoders.siglip_text import END, SIGLIP, encode_texts, token_ids
+from captioner.errors import CaptionerError
+from captioner.files import cache_dir, locked
+from captioner.pipeline.prepare import prepare
+
+
+class Hit(NamedTuple):
+    image: Path
+    score: float  # the cosine between the text's vector and the photo's
+
+
+def search_photos(text: str, folder: Path, top: int = 10) -> list[Hit]:
+    """The `top` best matches under `folder`, best first."""
+    if token_ids(text)[0] == END:
+        raise CaptionerError('The text has no words. Describe a photo, as in "a dog in the snow".')
+    store = index_folder(folder)
+    photos = store.read(np.arange(len(store.photos))).pooled.astype(np.float32)  # (N, 768)
+    query = encode_texts([text])[0]
+    scores = photos @ query / (np.linalg.norm(photos, axis=1) * np.linalg.norm(query))
+    best = np.argsort(-scores, kind="stable")[:top]
+    return [Hit(folder / str(store.photos[i].id), float(scores[i])) for i in best]
+
+
+def index_folder(folder: Path) -> Store:
+    """A store of the folder's photos, kept in the cache. Only new and changed photos are encoded."""
+    photos = [Photo(path, "test", (), str(path.relative_to(folder))) for path in find_images([folder])]
+    if not photos:
+        raise CaptionerError(f"{folder} holds no images. Give a folder of photos.")
+    index = cache_dir("search") / digest([str(folder.resolve()), SIGLIP.identity])
+    with locked(index.with_suffix(".lock"), wait=True):
+        try:
+            Shard(index, 1, 1).encoder()
+        except CaptionerError:  # damaged, or of another format
+            shutil.rmtree(index, ignore_errors=True)
+        return prepare(photos, index, SIGLIP.name, grid=False)
