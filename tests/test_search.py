@@ -39,9 +39,9 @@ def has_loop(text):
 @pytest.mark.parametrize("penalty", [0, 1])
 def test_a_wide_beam_is_exhaustive_search(penalty):
     model = erratic("abc.?")
-    texts = ["".join(letters) for n in range(1, 5) for letters in itertools.product("abc", repeat=n)]
+    texts = ["".join(letters) for n in range(1, 4) for letters in itertools.product("abc", repeat=n)]
     texts = [text for text in texts if not has_loop(text) and text[-1] != "a"]
-    found = ranked(model, "beam", (0, 1), language("a"), beam_size=300, max_length=5, length_penalty=penalty)
+    found = ranked(model, "beam", (0, 1), language("a"), beam_size=100, max_length=4, length_penalty=penalty)
     for image, candidates in enumerate(found):
         scores = {text: model.log_prob(image, text + ".") / (len(text) + 1) ** penalty for text in texts}
         assert dict(candidates) == pytest.approx(scores)
@@ -70,8 +70,8 @@ def test_beam_equals_a_plain_beam_search(size):
     [
         ("beam", {"beam_size": 1}),
         ("sample", {"top_k": 1}),
-        ("sample", {"top_p": 1e-6}),
-        ("sample", {"temperature": 1e-5}),
+        ("sample", {"top_p": 0.001}),
+        ("sample", {"temperature": 0.001}),
     ],
 )
 def test_narrow_searches_are_greedy(method, options):

@@ -22,7 +22,7 @@ class Sampler:
     ) -> None:
         self.shape = (len(generators), count)
         self._generators = generators
-        self._sharpness = 1 / max(temperature, 1e-6)
+        self._sharpness = 1 / temperature
         self._top_k = top_k
         self._top_p = top_p
 
