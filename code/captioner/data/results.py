@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from captioner.data.readers.entries import MAX_CHARACTERS, MAX_WORDS
 from captioner.data.text import read_text
 from captioner.errors import CaptionerError
 from captioner.files import atomic_file
 
 ImageId = int | str
 FORMAT = 'Results are one JSON list of {"image_id": ..., "caption": ...}.'
-MAX_WORDS = 1000
 
 
 def write_results(path: Path, ids: Iterable[ImageId], captions: Iterable[str]) -> None:
@@ -65,10 +65,11 @@ def _entries(path: Path) -> list[object]:
 
 
 def _result(entry: object, place: str) -> tuple[ImageId, str]:
+    if not isinstance(entry, dict):
+        raise CaptionerError(f"{place} is not an object. {FORMAT}")
     for key in ("image_id", "caption"):
-        if not isinstance(entry, dict) or key not in entry:
+        if key not in entry:
             raise CaptionerError(f'{place} has no "{key}". {FORMAT}')
-    assert isinstance(entry, dict)
     id, caption = entry["image_id"], entry["caption"]
     if isinstance(id, float) and id.is_integer():  # as a data frame writes whole numbers
         id = int(id)
@@ -76,6 +77,8 @@ def _result(entry: object, place: str) -> tuple[ImageId, str]:
         raise CaptionerError(f'{place}: "image_id" must be a whole number or a string.')
     if not isinstance(caption, str):
         raise CaptionerError(f'{place}: "caption" must be one string. Write "" for no caption.')
-    if len(caption.split()) > MAX_WORDS:
-        raise CaptionerError(f"{place}: the caption has over {MAX_WORDS:,} words. Shorten it.")
+    if len(caption.split()) > MAX_WORDS or len(caption) > MAX_CHARACTERS:
+        raise CaptionerError(
+            f"{place} is over {MAX_WORDS:,} words or {MAX_CHARACTERS:,} characters. Shorten it."
+        )
     return id.strip() if isinstance(id, str) else id, caption

@@ -4,6 +4,8 @@ import numpy as np
 
 from captioner.metrics.ngrams import ORDERS, Captions, Ngrams, batches
 
+TINY, SMALL = 1e-15, 1e-9  # the COCO benchmark's; they rank even captions that get no 4-gram right
+
 
 def bleu_statistics(candidates: Captions, references: Captions) -> np.ndarray:
     """For each image's one candidate: matched n-grams and all n-grams by order, and the reference length."""
@@ -23,10 +25,7 @@ def bleu_statistics(candidates: Captions, references: Captions) -> np.ndarray:
 
 
 def bleu(totals: np.ndarray, order: int) -> np.ndarray:
-    """BLEU-`order`, from 0 to 1, of statistics summed over images: (..., 2 * ORDERS + 1) -> (...).
-
-    The two small constants are the COCO benchmark's. They keep the order among captions with no 4-gram right.
-    """
-    matched, proposed = totals[..., :order] + 1e-15, totals[..., ORDERS : ORDERS + order] + 1e-9
-    brevity = np.exp(np.minimum(1 - totals[..., -1] / proposed[..., 0], 0))
+    """BLEU-`order`, from 0 to 1, of statistics summed over images: (..., 2 * ORDERS + 1) -> (...)."""
+    matched, proposed = totals[..., :order] + TINY, totals[..., ORDERS : ORDERS + order] + SMALL
+    brevity = np.exp(np.minimum(1 - (totals[..., -1] + SMALL) / (totals[..., ORDERS] + TINY), 0))
     return brevity * (matched / proposed).prod(axis=-1) ** (1 / order)

@@ -11,15 +11,15 @@ IMAGES_AT_ONCE = 64  # keeps the arrays in the processor's cache, and memory fla
 Captions = Sequence[Sequence[Sequence[int]]]  # for each image, the token ids of each of its captions
 
 
-def batches(images: int) -> Iterator[slice]:
-    return (slice(start, start + IMAGES_AT_ONCE) for start in range(0, images, IMAGES_AT_ONCE))
+def batches(images: int, size: int = IMAGES_AT_ONCE) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, images, size))
 
 
 class Ngrams:
     """One entry for each occurrence of an n-gram, sorted by n-gram and then by sentence.
 
-    The k-th occurrence of an n-gram in any sentence of one image is the same *feature*. Two sentences that use
-    an n-gram `a` and `b` times thus share `min(a, b)` features, which is the clipping that both scores need.
+    The k-th occurrence of an n-gram in any sentence of one image is the same *feature*. Two sentences that
+    use an n-gram `a` and `b` times thus share `min(a, b)` features: the clipping that both scores need.
     """
 
     def __init__(self, *parts: Captions) -> None:
@@ -47,7 +47,7 @@ class Ngrams:
         part = self.part[self.sentence]
         present = np.zeros((2, len(part)), bool)
         present[part, self.feature] = True
-        both = present.all(axis=0)[self.feature]
+        both = (present[0] & present[1])[self.feature]
         return np.flatnonzero(both & (part == 0)), np.flatnonzero(both & (part == 1))
 
 

@@ -93,10 +93,10 @@ def score(candidates: Sequence[str], references: Sequence[Sequence[str]], meteor
     else:
         metrics["meteor"] = Metric(meteor_statistics(words, reference_words), meteor_formula)
     metrics["rouge_l"] = _mean([rouge_l(one, group) for (one,), group in zip(ours, theirs, strict=True)])
-    frequencies = DocumentFrequencies.count(theirs)
     if len(candidates) == 1:
         notes["cider"] = "meaningless for one image: it weighs words by how rare they are across images."
     else:
+        frequencies = DocumentFrequencies.count(theirs)
         metrics["cider"] = _mean(np.concatenate(cider_d(ours, theirs, frequencies)).tolist())
     return Scores(len(candidates), metrics, notes)
 

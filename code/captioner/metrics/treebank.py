@@ -18,7 +18,7 @@ _ABBREVIATIONS = (
 _TOKEN = regex.compile(
     rf"""
       </?[a-z]+>                                                  # <unk>
-    | https?://[!-~]*[a-z\d/] | [a-z\d._]+@[a-z\d.]*[a-z\d]       # addresses
+    | https?://[!-~]*[a-z\d/] | [a-z\d._]{{1,64}}@[a-z\d.]*[a-z\d]  # addresses
     | (?:{_ABBREVIATIONS}|[a-z](?:\.[a-z])*)\.(?!{_LETTER})       # st.  u.s.
     | (?:can(?=not\b) | (?:gon|wan)(?=na\b) | got(?=ta\b) | (?:gim|lem)(?=me\b))
     | [a-z]+(?=n't\b) | n't\b | '(?:s|d|m|ll|re|ve|em|\d0s)\b | 'n' | ma'am | y'(?=all)

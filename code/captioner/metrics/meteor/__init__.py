@@ -8,14 +8,23 @@ import numpy as np
 from captioner.metrics.meteor.alignment import align
 from captioner.metrics.meteor.english import English, normalize
 from captioner.metrics.meteor.matching import Match, Matcher, Words
+from captioner.metrics.ngrams import batches
 
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 STAGE_WEIGHTS = (1.0, 0.6, 0.8, 0.6)  # exact, stem, synonym, paraphrase
+IMAGES_AT_ONCE = 5000  # bounds the memory that their phrases take
 
 
 def meteor_statistics(candidates: Sequence[Words], references: Sequence[Sequence[Words]]) -> np.ndarray:
     """For each image, the statistics of its candidate against the reference that scores best: (images, 6)."""
     english = English()
+    parts = batches(len(candidates), IMAGES_AT_ONCE)
+    return np.concatenate([_best_statistics(candidates[part], references[part], english) for part in parts])
+
+
+def _best_statistics(
+    candidates: Sequence[Words], references: Sequence[Sequence[Words]], english: English
+) -> np.ndarray:
     candidates = [normalize(candidate) for candidate in candidates]
     references = [[normalize(reference) for reference in group] for group in references]
     matcher = Matcher([*candidates, *chain.from_iterable(references)], english)
@@ -33,7 +42,7 @@ def meteor_statistics(candidates: Sequence[Words], references: Sequence[Sequence
 
 
 def _statistics(ours: list[float], theirs: list[float], matches: list[Match]) -> tuple[float, ...]:
-    """Matched and total weight of the candidate, the same of the reference, chunks, and mean matched words."""
+    """Matched and total weight of the candidate, then of the reference; chunks; mean matched words."""
     chosen, chunks = align(matches)
     precise = recalled = words = 0.0
     for stage, start, end, reference_start, reference_end in chosen:

@@ -20,7 +20,8 @@ def align(matches: Sequence[Match]) -> tuple[Sequence[Match], int]:
     """The alignment and its number of chunks, by beam search along the reference.
 
     It prefers the most words covered, then the fewest chunks, then the shortest distance between matched
-    words. A match without a rival is always taken.
+    words. A match without a rival is always taken. Rounded coverage, and a distance that grows with every
+    option tried, are not in the paper: they reproduce the scores of the METEOR 1.5 program.
     """
     ours = Counter(place for match in matches for place in range(match.start, match.end))
     theirs = Counter(

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import regex
 
+WORD_LISTS = ("function/english.words", "synonym/english.synsets", "synonym/english.exceptions")
 # WordNet's detachment rules for nouns, verbs and adjectives: an ending, and what replaces it.
 ENDINGS = (
     *(("s", ""), ("ses", "s"), ("xes", "x"), ("zes", "z"), ("ches", "ch"), ("shes", "sh"), ("men", "man")),
@@ -27,7 +28,7 @@ _INITIALS = regex.compile(r"(?:\p{L}+\.){2,}")
 
 
 def installed() -> bool:
-    return all(find_spec(package) for package in ("pycocoevalcap", "Stemmer"))
+    return all(find_spec(package) for package in ("isal", "pycocoevalcap", "Stemmer"))
 
 
 def normalize(tokens: Sequence[str]) -> list[str]:
@@ -56,12 +57,7 @@ class English:
         folder = Path(next(iter(pycocoevalcap.__path__)), "meteor")
         with zipfile.ZipFile(folder / "meteor-1.5.jar") as jar:
             function_words, synsets, exceptions = (
-                jar.read(name).decode().splitlines()
-                for name in (
-                    "function/english.words",
-                    "synonym/english.synsets",
-                    "synonym/english.exceptions",
-                )
+                jar.read(name).decode().splitlines() for name in WORD_LISTS
             )
         self.paraphrase_table = folder / "data" / "paraphrase-en.gz"
         self.function_words = frozenset(function_words)

@@ -28,9 +28,11 @@ class Matcher:
         vocabulary = {word for sentence in sentences for word in sentence}
         self._stem = {word: english.stem(word) for word in vocabulary}
         self._synsets = {word: english.synsets(word) for word in vocabulary}
-        phrases = {phrase for sentence in sentences for phrase, _, _ in _phrases(sentence)}
-        self._paraphrases = paraphrases_among(phrases, english.paraphrase_table)
+        self._paraphrases = paraphrases_among(_phrases(sentences), english.paraphrase_table)
         self._listed = set(self._paraphrases).union(*self._paraphrases.values())
+        self._beginnings = {
+            phrase.rsplit(" ", cut)[0] for phrase in self._listed for cut in range(1, phrase.count(" ") + 1)
+        }
 
     def matches(self, candidate: Words, references: Sequence[Words]) -> Iterator[list[Match]]:
         """The matches with each reference in turn."""
@@ -63,9 +65,13 @@ class Matcher:
 
     def _spans(self, sentence: Words) -> Spans:
         spans: Spans = {}
-        for phrase, start, end in _phrases(sentence):
-            if phrase in self._listed:
-                spans.setdefault(phrase, []).append((start, end))
+        for start, phrase in enumerate(sentence):
+            for end in range(start + 1, len(sentence) + 1):
+                if phrase in self._listed:
+                    spans.setdefault(phrase, []).append((start, end))
+                if end == len(sentence) or phrase not in self._beginnings:
+                    break
+                phrase = f"{phrase} {sentence[end]}"
         return spans
 
     def _paraphrased(self, sources: Spans, targets: Spans) -> list[tuple[Span, Span]]:
@@ -81,7 +87,11 @@ class Matcher:
         return sorted(pairs, key=lambda pair: pair[0])
 
 
-def _phrases(sentence: Words) -> Iterator[tuple[str, int, int]]:
-    for start in range(len(sentence)):
-        for end in range(start + 1, min(start + LONGEST_PHRASE, len(sentence)) + 1):
-            yield " ".join(sentence[start:end]), start, end
+def _phrases(sentences: Sequence[Words]) -> set[str]:
+    phrases = set()
+    for sentence in sentences:
+        level = list(sentence)
+        for length in range(1, LONGEST_PHRASE + 1):
+            phrases.update(level)
+            level = [f"{phrase} {word}" for phrase, word in zip(level, sentence[length:], strict=False)]
+    return phrases

@@ -1,9 +1,9 @@
 """METEOR's paraphrase table: five million pairs of phrases, kept in the cache as pairs of hashes."""
 
-import gzip
 import zipfile
 import zlib
 from collections.abc import Collection
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -21,19 +21,26 @@ LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 def paraphrases_among(phrases: Collection[str], table: Path) -> dict[str, list[str]]:
     """Each phrase's paraphrases, in the table's order, where both are among `phrases`."""
-    text = "".join(f"{phrase}\n" for phrase in phrases).encode()
+    text = "\n".join([*phrases, ""]).encode()
     hashes = _hash(text, *_lines(text))
     sources, targets = _index(table)
-    sieve = np.zeros(SIEVE + 1, bool)
-    sieve[hashes & SIEVE] = True
-    likely = np.flatnonzero(sieve[sources & SIEVE])
-    likely = likely[sieve[targets[likely] & SIEVE]]
-    phrase_of = dict(zip(hashes.tolist(), phrases, strict=True))
+    likely = np.flatnonzero(_perhaps_in(sources, hashes))
+    likely = likely[_perhaps_in(targets[likely], hashes)]
+    sources, targets = sources[likely], targets[likely]
+    listed = _perhaps_in(hashes, np.concatenate([sources, targets]))
+    phrase_of = dict(zip(hashes[listed].tolist(), compress(phrases, listed.tolist()), strict=True))
     found: dict[str, list[str]] = {}
-    for source, target in zip(sources[likely].tolist(), targets[likely].tolist(), strict=True):
+    for source, target in zip(sources.tolist(), targets.tolist(), strict=True):
         if source in phrase_of and target in phrase_of:
             found.setdefault(phrase_of[source], []).append(phrase_of[target])
     return found
+
+
+def _perhaps_in(hashes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """A quick `np.isin` that looks at the low bits only, and so lets a few strangers through."""
+    sieve = np.zeros(SIEVE + 1, bool)
+    sieve[others & SIEVE] = True
+    return sieve[hashes & SIEVE]
 
 
 def _index(table: Path) -> np.ndarray:
@@ -52,8 +59,10 @@ def _index(table: Path) -> np.ndarray:
 
 
 def _read(table: Path) -> np.ndarray:
+    from isal import igzip_threaded  # inflates faster than zlib, and while this thread hashes
+
     pairs, text = [], b""
-    with gzip.open(table) as file:
+    with igzip_threaded.open(table, "rb") as file:
         while block := file.read(BYTES_AT_ONCE):
             text += block
             starts, ends = _lines(text)
