@@ -9,9 +9,11 @@ from pathlib import Path
 import regex
 from charset_normalizer import from_bytes
 
+from captioner.console import notice
 from captioner.errors import CaptionerError
 
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+# A short file fits many legacy code pages equally well, so only Excel's Western one is a candidate.
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 ENTITY = regex.compile(r"&#?\w{1,30};")
 MARKUP = regex.compile(
@@ -19,12 +21,12 @@ MARKUP = regex.compile(
     regex.DOTALL | regex.IGNORECASE,
 )
 # Scripts without spaces: each letter, with its marks, counts as a word.
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc]"
+UNSPACED = r"(?=[\p{L}\p{N}])[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc]"
 LETTERS = rf"(?:(?!{UNSPACED})[\p{{L}}\p{{N}}][\p{{M}}\u200c\u200d]*)+"
 CLITICS = ("'s", "'t", "'d", "'m", "'re", "'ve", "'ll")
-CLITIC = rf"(?:{'|'.join(CLITICS)})(?![\w'])"
+CLITIC = rf"(?:{'|'.join(CLITICS)})(?!{LETTERS}|')"
 JOINT = rf"(?:-|(?!{CLITIC})'|(?<=\d)[.,:](?=\d))"  # t-shirt, o'clock, 3.5
-WORD = regex.compile(rf"{CLITIC}|{LETTERS}(?:{JOINT}{LETTERS})*|(?=[\p{{L}}\p{{N}}]){UNSPACED}\p{{M}}*")
+WORD = regex.compile(rf"{CLITIC}|{LETTERS}(?:{JOINT}{LETTERS})*|{UNSPACED}\p{{M}}*")
 UNSPACED_LETTER = regex.compile(UNSPACED)
 LOOK_ALIKES = str.maketrans({"’": "'", "´": "'", "‐": "-", "‑": "-", "\u00ad": ""})
 ASCII_SPELLINGS = str.maketrans({"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ı": "i"})
@@ -34,13 +36,16 @@ FULL_STOPS = {"CJK": "。", "HIRAGANA": "。", "KATAKANA": "。", "DEVANAGARI": 
 
 
 def read_text(path: Path) -> str:
-    """The text of a file in whatever encoding it was saved, with `\\n` between its lines."""
+    """The text of a file as an editor or Excel saved it, with `\\n` between its lines."""
     try:
-        match = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS).best()
+        matches = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=0.5)
     except OSError as error:
         raise CaptionerError(f"Cannot read {path}: {error.strerror}.") from error
-    if match is None:
-        raise CaptionerError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    if not matches:
+        raise CaptionerError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    match = min(matches, key=lambda match: match.encoding == "cp1252")
+    if match.encoding == "cp1252":
+        notice(f"Read {path} as Windows-1252. If its language is not Western European, save it as UTF-8.")
     return str(match).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -75,8 +80,8 @@ def course_words(text: str) -> list[str]:
 
 
 def is_unspaced(text: str) -> bool:
-    """Whether `text` is in a script that puts no spaces between words."""
-    return not text.isascii() and UNSPACED_LETTER.search(text) is not None
+    """Whether `text` begins in a script that puts no spaces between words."""
+    return not text.isascii() and UNSPACED_LETTER.match(text) is not None
 
 
 def join_words(words: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -155,7 +156,10 @@ class SentencePieceTokenizer(Tokenizer):
         return self._encoder.encode(join_words(split_words(text, self.ascii)))
 
     def _continues(self, word: str, piece: str) -> bool:
-        return not piece.startswith(WORD_START) and not (word and is_unspaced(piece))
+        if piece.startswith(WORD_START):
+            return False
+        is_mark = unicodedata.category(piece[0]).startswith("M")
+        return not word or is_mark or not (is_unspaced(word) or is_unspaced(piece))
 
     def to_json(self) -> dict[str, Any]:
         return {**super().to_json(), "model": base64.b64encode(self.model).decode()}

@@ -66,7 +66,7 @@ def _photos(source: Path, images: Path | None) -> tuple[list[Photo], Path]:
     if not photos:
         raise CaptionerError(
             f"None of the {len(records)} captioned photos, such as {records[0].name}, is in {finder.root}. "
-            "Name their folder with --images."
+            "Put them there, or name their folder with --images."
         )
     report_skipped("missing photo(s)", missing)
     return list(photos.values()), home

@@ -1,5 +1,6 @@
 """What every format is read into: entries, which are then gathered into one record a photo."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,7 @@ from captioner.errors import CaptionerError
 
 MAX_WORDS = 1000
 MAX_CHARACTERS = 20 * MAX_WORDS  # for scripts that put no spaces between words
+CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x1b\ufeff]")
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training", "restval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
@@ -75,7 +77,7 @@ def gather(entries: Iterable[Entry]) -> list[Record]:
 
 
 def _checked_caption(entry: Entry) -> str:
-    words = entry.caption.split(maxsplit=MAX_WORDS)
+    words = CONTROL_CODES.sub("", entry.caption).split(maxsplit=MAX_WORDS)
     caption = " ".join(words)
     if len(words) > MAX_WORDS or len(caption) > MAX_CHARACTERS:
         raise CaptionerError(

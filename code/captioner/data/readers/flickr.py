@@ -10,6 +10,7 @@ from captioner.data.text import read_text
 from captioner.errors import CaptionerError
 
 TOKEN_LINE = re.compile(r'\s*"?([^\t,;|#"]+\.[\w.]+)#\d+"?(?: *[\t,;|]| |$)(.*)')
+QUOTED = re.compile(r'"((?:[^"]|"")*)"')  # as a spreadsheet saves a cell
 SPLIT_LISTS = {
     "flickr_8k.trainimages.txt": "train",
     "flickr_8k.devimages.txt": "val",
@@ -26,9 +27,18 @@ def read_tokens(path: Path, text: str) -> Iterator[Entry]:
     for number, line in enumerate(text.split("\n"), start=1):
         if match := TOKEN_LINE.match(line):
             begun = True
-            yield Entry(match[1], match[2], f"{path}, line {number}")
+            place = f"{path}, line {number}"
+            yield Entry(match[1], _caption(match[2].strip(), place), place)
         elif begun and line.strip(" \t,;"):
             raise CaptionerError(f"{path}, line {number}: expected 'photo.jpg#0', a tab and a caption.")
+
+
+def _caption(text: str, place: str) -> str:
+    if quoted := QUOTED.fullmatch(text):
+        return quoted[1].replace('""', '"')
+    if "\t" in text:
+        raise CaptionerError(f"{place}: the caption is followed by another column. Remove it.")
+    return text
 
 
 def listed_splits(folder: Path) -> dict[str, str]:

@@ -35,7 +35,7 @@ def read_json(path: Path, text: str) -> Iterator[Entry]:
 
 def _values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
     """Each top-level value, with the number of the line on which it begins."""
-    decoder = json.JSONDecoder(strict=False)
+    decoder = json.JSONDecoder(strict=False, parse_float=_number)
     number, previous, end = 1, 0, 0
     while (gap := GAP.match(text, end)) and (start := gap.end()) < len(text):
         number += text.count("\n", previous, start)
@@ -44,12 +44,17 @@ def _values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         except json.JSONDecodeError as error:
             raise CaptionerError(
                 f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
-                "Is the file complete?"
+                "Correct it, or copy the file again if it is cut off."
             ) from error
         except (RecursionError, ValueError) as error:
             raise NotCaptionsError(f"{path}, line {number}: this JSON does not hold captions.") from error
         previous = start
         yield number, value
+
+
+def _number(text: str) -> int | float:
+    """Data frames write the id 42 as 42.0."""
+    return int(text[:-2]) if text.endswith(".0") else float(text)
 
 
 def _coco(path: Path, document: dict[str, Any]) -> Iterator[Entry]:
@@ -103,7 +108,7 @@ def _caption(value: Any, place: str) -> str:
             return text
         case {"tokens": list(tokens)}:
             return " ".join(map(str, tokens))
-    raise CaptionerError(f"{place}: a caption must be text, not {type(value).__name__}.")
+    raise CaptionerError(f"{place}: expected the text of a caption, but found {value!r:.60}.")
 
 
 def _field(item: Any, key: str, kind: Any, place: str, default: Any = None) -> Any:

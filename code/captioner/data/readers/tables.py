@@ -40,7 +40,8 @@ def _layout(path: Path, lines: list[str]) -> tuple[int, str, list[str], Columns]
     for index, line in enumerate(line[:5000] for line in lines[:TITLE_LINES]):
         if bare := BARE_ROW.match(line):
             cells = next(csv.reader([line], delimiter=bare[1], skipinitialspace=True))
-            if len(cells) == 2 and not cells[1].strip().isdigit():
+            has_other_header = index > 0 and bare[1] in lines[index - 1]
+            if len(cells) == 2 and not cells[1].strip().isdigit() and not has_other_header:
                 return index, bare[1], cells[:1] * 2, Columns(image=0, captions=(1,))
             break
         for delimiter in DELIMITERS:
