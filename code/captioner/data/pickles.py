@@ -34,7 +34,7 @@ ADMITTED = {
     "numpy.dtype": _plain_dtype,
     "numpy._core.multiarray._reconstruct": _empty_array,
     "numpy._core.multiarray.scalar": multiarray.scalar,
-    "numpy._core.numeric._frombuffer": numeric._frombuffer,
+    "numpy._core.numeric._frombuffer": numeric._frombuffer,  # type: ignore[attr-defined]
     "_codecs.encode": _bytes,
     "builtins.bytes": _bytes,
     "builtins.int": int,

@@ -174,6 +174,9 @@ def _processor(model: bytes) -> Any:
 def _unigram_model(texts: Sequence[str], vocab_size: int) -> bytes:
     import sentencepiece
 
+    specials: dict[str, Any] = {}
+    for i, (name, piece) in enumerate(zip(("pad", "bos", "eos", "unk"), SPECIALS, strict=True)):
+        specials |= {f"{name}_id": i, f"{name}_piece": piece}
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(texts),
@@ -186,7 +189,6 @@ def _unigram_model(texts: Sequence[str], vocab_size: int) -> bytes:
         max_sentence_length=2**17,
         num_threads=1,  # the order of summing, and so the model, depends on the number of threads
         minloglevel=2,
-        **dict(zip(("pad_id", "bos_id", "eos_id", "unk_id"), range(4), strict=True)),
-        **dict(zip(("pad_piece", "bos_piece", "eos_piece", "unk_piece"), SPECIALS, strict=True)),
+        **specials,
     )
     return model.getvalue()

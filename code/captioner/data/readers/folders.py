@@ -23,7 +23,8 @@ def levels(folder: Path, depth: int) -> Iterator[list[Path]]:
     """The files in `folder`, then those one folder down, and so on. Follows links and ignores litter."""
     folders, seen = [folder], set()
     for _ in range(depth + 1):
-        files, below = [], []
+        files: list[Path] = []
+        below: list[Path] = []
         for parent in folders:
             if parent.resolve() in seen or not (parent.is_dir() and os.access(parent, os.R_OK | os.X_OK)):
                 continue
