@@ -24,9 +24,9 @@ def is_store(path: Path) -> bool:
 
 class Store:
     def __init__(self, shards: Sequence[Shard]) -> None:
-        manifests = [shard.manifest() for shard in shards]
         self.path = shards[0].store
         self.encoder = shards[0].encoder()
+        manifests = [shard.manifest() for shard in shards]
         self.views = manifests[0].views
         self.has_grid = "grid" in manifests[0].tables
         if (

@@ -45,7 +45,7 @@ def prepare(
                 if any(key not in table.rows for table in tables.values())
             }
 
-        _extract({key: view for entry in entries for key, view in lacking(entry).items()}, spec, tables)
+        _extract([item for entry in entries for item in lacking(entry).items()], spec, tables)
         whole = [entry for entry in entries if not lacking(entry)]
         if not whole and len(photos) >= part.number:
             raise CaptionerError("None of the images could be read. Check the files named above.")
@@ -81,15 +81,16 @@ def _version(path: Path, known: Version | None) -> Version:
     return Version(content, status.st_size, status.st_ctime_ns)
 
 
-def _extract(views: dict[str, View], spec: Spec, tables: dict[str, Table]) -> None:
-    """Encode `views`, and save them under their keys as they come."""
-    results = zip(views, progress(_encode(list(views.values()), spec), "Encoding", len(views)), strict=True)
-    while chunk := dict(islice(results, IMAGES_BETWEEN_SAVES)):
-        for key, result in chunk.items():
-            if isinstance(result, CaptionerError) and not views[key].number:
+def _extract(wanted: list[tuple[str, View]], spec: Spec, tables: dict[str, Table]) -> None:
+    """Encode the `wanted` views, and save them under their keys as they come."""
+    encoded = progress(_encode([view for _, view in wanted], spec), "Encoding", len(wanted))
+    results = zip(wanted, encoded, strict=True)
+    while chunk := list(islice(results, IMAGES_BETWEEN_SAVES)):
+        for (_, view), result in chunk:
+            if isinstance(result, CaptionerError) and not view.number:
                 _skip(result)
         for name, table in tables.items():
-            table.append({key: getattr(f, name) for key, f in chunk.items() if isinstance(f, Features)})
+            table.append({key: getattr(f, name) for (key, _), f in chunk if isinstance(f, Features)})
 
 
 def _encode(views: list[View], spec: Spec) -> Iterator[Features | CaptionerError]:

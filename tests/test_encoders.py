@@ -1,0 +1,151 @@
+"""The real networks. The first run downloads their weights."""
+
+import hashlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+import pytest
+from PIL import Image
+
+from captioner.data.images import load_image
+from captioner.encoders import ENCODERS, encoder_for, load_encoder
+from captioner.encoders.weights import HubFile
+from captioner.errors import CaptionerError
+
+SHARED = Path(__file__).parents[2] / "shared"
+NAMES = [name if name == "resnet50" else pytest.param(name, marks=pytest.mark.slow) for name in ENCODERS]
+
+
+@pytest.fixture(scope="module")
+def oracle():
+    if not (SHARED / "oracles").exists():
+        pytest.skip("the reference features are not on this machine")
+    return np.load(SHARED / "oracles" / "encoders.npz")
+
+
+@pytest.fixture
+def originals(oracle):
+    return [SHARED / "flickr8k" / "originals" / name for name in oracle["images"]]
+
+
+def cosines(a, b):
+    a, b = np.asarray(a, float), np.asarray(b, float)
+    return (a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)
+
+
+def pooled(name, images):
+    return [features.pooled for features in load_encoder(name).encode_images(images)]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_features_match_pytorch(name, oracle, originals):
+    assert cosines(pooled(name, originals), oracle[name]).min() >= 0.999
+
+
+@pytest.mark.slow
+def test_the_float32_path_matches_pytorch_closely(oracle, originals, monkeypatch):
+    monkeypatch.setenv("CAPTIONER_PRECISION", "float32")
+    assert cosines(pooled("resnet50", originals), oracle["resnet50"]).min() >= 0.99999
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_quick_decoding_of_large_photos_keeps_the_features(name, originals, tmp_path):
+    large = [tmp_path / path.name for path in originals]
+    for path, copy in zip(originals, large, strict=True):
+        Image.open(path).resize((4000, 3000), Image.Resampling.BILINEAR).save(copy, quality=92)
+    size = (ENCODERS[name].size,) * 2
+    in_full = [Image.open(path).resize(size, Image.Resampling.BICUBIC) for path in large]
+    assert cosines(pooled(name, large), pooled(name, in_full)).min() >= 0.999
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_features_do_not_depend_on_company_or_order(name):
+    spec, rng = ENCODERS[name], np.random.default_rng(0)
+    encoder = encoder_for(spec.identity)
+    images = [Image.fromarray(rng.integers(0, 256, (9, 9, 3), np.uint8)) for _ in range(3)]
+    batch = encoder.encode(np.stack([load_image(image, encoder.size) for image in images]))
+    assert (batch.pooled.shape, batch.grid.shape) == ((3, spec.pooled), (3, *spec.grid))
+    error, *backwards = encoder.encode_images([b"junk", *images[::-1]])
+    assert isinstance(error, CaptionerError)
+    for i, image in enumerate(images):
+        for features in (backwards[2 - i], *encoder.encode_images([image])):
+            assert features.pooled.tobytes() == batch.pooled[i].tobytes()
+            assert features.grid.tobytes() == batch.grid[i].tobytes()
+
+
+def test_images_are_read_only_a_little_ahead():
+    images = iter([b"junk"] * 10_000)
+    next(load_encoder("resnet50").encode_images(images))
+    assert len(list(images)) > 8_000
+
+
+def test_unknown_encoders_are_named():
+    with pytest.raises(CaptionerError, match="clip"):
+        load_encoder("clip")
+    with pytest.raises(CaptionerError, match="resnet50:other/weights"):
+        encoder_for("resnet50:other/weights")
+
+
+FILE = HubFile("someone/tiny", "0" * 40, hashlib.sha256(b"weights").hexdigest())
+
+
+def test_weights_from_a_folder_must_be_the_right_ones(tmp_path, monkeypatch):
+    monkeypatch.setenv("CAPTIONER_WEIGHTS", str(tmp_path))
+    path = tmp_path / "tiny" / "model.safetensors"
+    path.parent.mkdir()
+    path.write_bytes(b"others")
+    with pytest.raises(CaptionerError, match="someone/tiny"):
+        FILE.fetch()
+    path.write_bytes(b"weights")
+    assert FILE.fetch() == path
+
+
+def test_offline_without_weights_names_the_model_and_the_remedy(monkeypatch):
+    def offline(*args, **options):
+        raise ConnectionError
+
+    monkeypatch.delenv("CAPTIONER_WEIGHTS", raising=False)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    with pytest.raises(CaptionerError, match=r"someone/tiny.*CAPTIONER_WEIGHTS"):
+        FILE.fetch()
+
+
+def test_cached_weights_are_downloaded_again_only_if_damaged(tmp_path, monkeypatch):
+    path, downloads = tmp_path / "cached", []
+
+    def download(*args, force_download, **options):
+        downloads.append(force_download)
+        path.write_bytes(b"weights")
+        return str(path)
+
+    path.write_bytes(b"weig")
+    monkeypatch.delenv("CAPTIONER_WEIGHTS", raising=False)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *args, **options: str(path))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    assert (FILE.fetch(), FILE.fetch(), downloads) == (path, path, [True])
+
+
+@pytest.mark.slow
+def test_the_text_tower_matches_pytorch(oracle):
+    from captioner.encoders.siglip_text import encode_texts, token_ids
+
+    texts = oracle["texts"].tolist()
+    assert np.array_equal([token_ids(text) for text in texts], oracle["siglip_text_ids"])
+    assert cosines(encode_texts(texts), oracle["siglip_text"]).min() >= 0.999
+
+
+@pytest.mark.slow
+def test_search_finds_a_colour_and_then_needs_neither_tensorflow_nor_the_hub(tmp_path):
+    for colour in ("red", "green", "blue"):
+        Image.new("RGB", (64, 64), colour).save(tmp_path / f"{colour}.png")
+    command = [sys.executable, "-X", "importtime", "-m", "captioner", "search", "--json"]
+    for colour in ("green", "red"):
+        done = subprocess.run([*command, f"the colour {colour}", tmp_path], capture_output=True, text=True)
+        assert json.loads(done.stdout.splitlines()[0])["image"] == str(tmp_path / f"{colour}.png")
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "openvino" in imported
+    assert not imported & {"tensorflow", "huggingface_hub"}

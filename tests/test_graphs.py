@@ -1,0 +1,83 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from captioner.backend import keras, tf
+from captioner.errors import CaptionerError
+from captioner.graphs import cached_graph
+from captioner.hardware import has_bfloat16
+
+KERNEL = np.random.default_rng(0).normal(size=(64, 32)).astype(np.float32)
+X = np.random.default_rng(1).normal(size=(5, 64))
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CAPTIONER_CACHE", str(tmp_path))
+
+
+def trace():
+    layer = keras.layers.Dense(32, kernel_initializer=lambda shape, dtype: KERNEL)
+    layer.build((None, 64))
+
+    def function(x, kept, unused):
+        y = layer(x)
+        return {"y": y, "again": y, "x": x + 1, "kept": kept}
+
+    specs = [((None, 64), tf.float32, "x"), ((None,), tf.int32, "kept"), ((None,), tf.float32, "unused")]
+    return tf.function(function, autograph=False).get_concrete_function(*(tf.TensorSpec(*s) for s in specs))
+
+
+def never():
+    raise AssertionError("The graph should have come from the cache.")
+
+
+def test_a_cached_graph_computes_its_function_from_many_threads():
+    cached_graph("dense", trace, exact=True)
+    graph = cached_graph("dense", never, exact=True)
+    inputs = [{"x": X[: 1 + i % 5] * i, "kept": np.arange(1 + i), "extra": X} for i in range(40)]
+    with ThreadPoolExecutor(4) as pool:
+        outputs = list(pool.map(graph, inputs))
+    for given, got in zip(inputs, outputs, strict=True):
+        y = given["x"] @ KERNEL
+        for name, expected in {"y": y, "again": y, "x": given["x"] + 1, "kept": given["kept"]}.items():
+            np.testing.assert_allclose(got[name], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:999], lambda b: b[:2000] + b"??" + b[2002:]])
+def test_a_damaged_entry_is_rebuilt(tmp_path, damage):
+    cached_graph("dense", trace, exact=True)
+    (blob,) = tmp_path.rglob("*.blob")
+    blob.write_bytes(damaged := damage(blob.read_bytes()))
+    y = cached_graph("dense", trace, exact=True)({"x": X, "kept": np.arange(2)})["y"]
+    np.testing.assert_allclose(y, X @ KERNEL, atol=1e-4)
+    assert blob.read_bytes() != damaged
+
+
+def test_precision_follows_the_processor_and_the_variable(monkeypatch):
+    def error():
+        return np.abs(cached_graph("dense", trace)({"x": X, "kept": np.arange(2)})["y"] - X @ KERNEL).max()
+
+    assert (error() > 1e-4) == has_bfloat16()
+    monkeypatch.setenv("CAPTIONER_PRECISION", "float32")
+    assert error() < 1e-4
+    monkeypatch.setenv("CAPTIONER_PRECISION", "fp32")
+    with pytest.raises(CaptionerError, match="float32"):
+        has_bfloat16()
+
+
+def test_a_warm_graph_needs_no_tensorflow_and_telemetry_never_loads():
+    cached_graph("dense", trace)
+    script = """
+import sys
+from captioner.graphs import cached_graph
+cached_graph("dense", None)
+assert "tensorflow" not in sys.modules
+assert sys.modules["openvino_telemetry"] is None
+from openvino.tools.ovc import telemetry_utils
+assert telemetry_utils.tm.__name__.endswith("telemetry_stub")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
