@@ -15,6 +15,7 @@ class Kind(NamedTuple):
     implementation: str  # module.Class, in captioner.models
     architecture: dict[str, Any]  # the options that its constructor takes, with their best values
     training: dict[str, Any]  # where it trains best with other values than those of `Options`
+    needs_grid: bool = False
 
 
 DECODERS = {
@@ -31,7 +32,9 @@ DECODERS = {
     ),
 }
 
-LEARNING_RATES = {"adamw": 4e-3, "adam": 4e-3, "rmsprop": 2e-3, "sgd": 0.5}
+ENCODER_NAMES = ("siglip", "resnet50", "inception_v3", "vgg16")
+OPTIMIZERS = ("adamw", "adam", "rmsprop", "sgd")
+LEARNING_RATES = {"rmsprop": 2e-3, "sgd": 0.5}  # the two Adams take the decoder's own
 
 
 def option(default: Any, help: str, *choices: str, low: float = 0, high: float = math.inf) -> Any:
@@ -72,7 +75,9 @@ class Options:
     heads: int = option(4, "attention heads (Transformer)", low=1)
     ff_size: int = option(1024, "width of the feed-forward layers (Transformer)", low=1)
     cell: str = option("gru", "the recurrent cell", "gru", "lstm", "rnn")
-    inject: str = option("every", "where an RNN is given the image", "init", "first", "every", "merge", "none")
+    inject: str = option(
+        "every", "where an RNN is given the image", "init", "first", "every", "merge", "none"
+    )
     dropout: float = option(0.1, "share of the decoder's units dropped in training", high=0.95)
     feature_dropout: float = option(0.3, "share of the image features dropped in training", high=0.95)
 
@@ -83,12 +88,13 @@ class Options:
 
     epochs: int = option(8, "passes over the training captions; more on small datasets", low=1)
     batch_size: int = option(160, "captions in a batch", low=1)
-    optimizer: str = option("adamw", "the optimizer", *LEARNING_RATES)
+    optimizer: str = option("adamw", "the optimizer", *OPTIMIZERS)
     lr: float = option(4e-3, "peak learning rate", low=1e-12)
     weight_decay: float = option(0.1, "AdamW's weight decay")
     patience: int = option(4, "stop after this many epochs without a better validation loss; 0 never stops")
     self_critical_epochs: int = option(0, "epochs of self-critical training on CIDEr-D, as a last stage")
     self_critical_lr: float = option(1e-4, "peak learning rate of that stage", low=1e-12)
+    init_from: str = option("", "start from this run's weights, or from `shipped`, and add the new words")
     seed: int = option(0, "seed of the weights, the batches and the dropout", high=2**31 - 1)
 
     def __post_init__(self) -> None:
@@ -103,7 +109,9 @@ def check_training_options(given: Mapping[str, Any]) -> None:
     """Also refuse an option that the chosen decoder would silently ignore."""
     check(Options, given)
     name = given.get("type", Options.type)
-    foreign = {key for kind in DECODERS.values() for key in kind.architecture} - DECODERS[name].architecture.keys()
+    foreign = {key for kind in DECODERS.values() for key in kind.architecture} - DECODERS[
+        name
+    ].architecture.keys()
     if ignored := sorted(foreign & given.keys()):
         raise CaptionerError(f"{flag(ignored[0])} does not apply to --type {name}. Leave it out.")
     if given.get("grid") and not DECODERS[name].training.get("grid"):

@@ -9,7 +9,18 @@ from collections.abc import Callable, Sequence
 from captioner.console import notice
 from captioner.errors import CaptionerError
 
-COMMANDS = ("download", "prepare", "train", "evaluate", "caption", "score", "search", "sweep", "report", "serve")
+COMMANDS = (
+    "download",
+    "prepare",
+    "train",
+    "evaluate",
+    "caption",
+    "score",
+    "search",
+    "sweep",
+    "report",
+    "serve",
+)
 
 
 def build_parser(only: str | None = None) -> argparse.ArgumentParser:

@@ -1,6 +1,6 @@
 """How a model enters the search, and how several enter it as one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -56,3 +56,23 @@ def _joined(states: Sequence[State]) -> State:
 def _part(state: State, index: int) -> State:
     suffix = f"/{index}"
     return {key.removesuffix(suffix): value for key, value in state.items() if key.endswith(suffix)}
+
+
+EXTRA = "extra_"
+
+
+class FunctionStepper:
+    """A stepper made of two functions from named arrays to named arrays, such as compiled graphs."""
+
+    def __init__(self, start: Callable[[State], State], step: Callable[[State], State]) -> None:
+        self._start, self._step = start, step
+
+    def start(self, features: np.ndarray) -> State:
+        return self._start({"features": features.astype(np.float32)})
+
+    def step(self, state: State, tokens: np.ndarray) -> tuple[np.ndarray, State, Extras]:
+        outputs = self._step({**state, "tokens": tokens})
+        extras = {
+            name.removeprefix(EXTRA): outputs.pop(name) for name in list(outputs) if name.startswith(EXTRA)
+        }
+        return outputs.pop("log_probs"), outputs, extras

@@ -1,0 +1,40 @@
+"""Train a captioner on a store, a data.p, or a dataset's folder or caption file."""
+
+import argparse
+from pathlib import Path
+
+from captioner.cli.flags import add_images, add_options, given_options
+from captioner.console import printable
+from captioner.locations import existing, find_run
+from captioner.options import ENCODER_NAMES, Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", type=Path, help="a store, a data.p, or a dataset")
+    parser.add_argument("-o", "--output", metavar="RUN", type=Path, required=True, help="the folder to write")
+    existing_run = parser.add_mutually_exclusive_group()
+    existing_run.add_argument(
+        "--resume", action="store_true", help="go on from RUN's last epoch, if it has one"
+    )
+    existing_run.add_argument("--overwrite", action="store_true", help="replace the run in RUN")
+    add_images(parser)
+    parser.add_argument("--limit", type=int, metavar="N", help="use only this many of a dataset's photos")
+    parser.add_argument("--encoder", choices=ENCODER_NAMES, help="for a dataset (default: siglip)")
+    add_options(parser, Options, "options")
+
+
+def run(args: argparse.Namespace) -> None:
+    given = given_options(args, Options)
+    existing(args.data, "a store, a data.p, or a dataset's folder or caption file")
+    if args.init_from:
+        find_run(args.init_from)
+
+    from captioner.pipeline.train import train
+
+    where = dict(images=args.images, limit=args.limit, encoder=args.encoder)
+    trained = train(args.data, args.output, resume=args.resume, overwrite=args.overwrite, **where, **given)
+    print(
+        printable(
+            f"Saved {args.output}, with the weights of epoch {trained.best_epoch} of {len(trained.history)}."
+        )
+    )

@@ -1,0 +1,125 @@
+"""Photos with captions and features, whether they come from a store or from a `data.p`."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from captioner.data.batches import Examples
+from captioner.data.course import CourseData
+from captioner.data.dataset import Photo
+from captioner.data.store import Features, Store
+from captioner.data.tokenizers import CourseTokenizer, Tokenizer
+from captioner.errors import CaptionerError
+
+MOST_VALIDATION_IMAGES = 1000
+
+
+def decoder_input(features: Features, grid: bool) -> np.ndarray:
+    """(B, cells, D): a vector for the whole image and then, if wanted, the grid's cells."""
+    if not grid or features.grid is None:
+        return features.pooled[:, None]
+    fits = features.pooled.shape[-1] == features.grid.shape[-1]
+    whole = features.pooled if fits else features.grid.mean(axis=1, dtype=np.float32).astype(np.float16)
+    return np.concatenate([whole[:, None], features.grid], axis=1)
+
+
+class Corpus(ABC):
+    path: Path
+    photos: list[Photo]
+    encoder: str | None  # a foreign data.p does not say
+    has_grid = False
+    views = 1
+    tokenizer: Tokenizer | None = None  # a data.p brings its own
+    has_raw_captions = True
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str: ...
+
+    @abstractmethod
+    def features(self, images: np.ndarray, grid: bool, views: np.ndarray | None = None) -> np.ndarray:
+        """What a decoder reads for `photos[images]`."""
+
+    def split(self, name: str) -> np.ndarray:
+        """The indices of a split's photos."""
+        images = np.flatnonzero([photo.split == name for photo in self.photos])
+        if not len(images):
+            raise CaptionerError(f"The {name} split of {self.path} is empty. Add photos to it.")
+        return images
+
+    def raw_captions(self, images: np.ndarray) -> list[tuple[str, ...]]:
+        return [self.photos[image].captions for image in images]
+
+    def token_ids(self, images: np.ndarray, tokenizer: Tokenizer) -> list[list[list[int]]]:
+        """Each image's captions, from <start> to <end>."""
+        return [
+            [[tokenizer.start, *tokenizer.encode(caption), tokenizer.end] for caption in captions]
+            for captions in self.raw_captions(images)
+        ]
+
+    def examples(self, split: str, tokenizer: Tokenizer, grid: bool, window: int | None = None) -> Examples:
+        """A split, with each caption cut to `window` labels."""
+        images = self.split(split)
+        captions = self.token_ids(images, tokenizer)
+        if window:
+            captions = [[caption[: window + 1] for caption in own] for own in captions]
+
+        def read(chosen: np.ndarray, augment: np.random.Generator | None) -> np.ndarray:
+            views = augment.integers(self.views, size=len(chosen)) if augment else None
+            return self.features(images[chosen], grid, views)
+
+        return Examples(captions, read)
+
+
+class StoreCorpus(Corpus):
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.path, self.photos, self.encoder = store.path, store.photos, store.encoder
+        self.has_grid, self.views = store.has_grid, store.views
+
+    @property
+    def fingerprint(self) -> str:
+        return self.store.fingerprint
+
+    def features(self, images: np.ndarray, grid: bool, views: np.ndarray | None = None) -> np.ndarray:
+        return decoder_input(self.store.read(images, grid, views), grid)
+
+
+class CourseCorpus(Corpus):
+    """A `data.p`. With `validate`, the last eighth of its training images becomes a validation split."""
+
+    def __init__(self, data: CourseData, path: Path, validate: bool = True) -> None:
+        self.path, self.encoder = path, data.encoder
+        self.tokenizer = tokenizer = CourseTokenizer(data.word2idx)
+        self.has_raw_captions = bool(data.train_raw_captions and data.test_raw_captions)
+        self._features = np.concatenate([data.train_image_features, data.test_image_features])
+        self._rows: list[list[list[int]]] = []
+        self.photos = []
+        for split in ("train", "test"):
+            count = len(getattr(data, f"{split}_image_features"))
+            padded = getattr(data, f"{split}_captions").reshape(count, -1, data.train_captions.shape[1])
+            rows = [[[i for i in row if i != tokenizer.pad] for row in own] for own in padded.tolist()]
+            texts = getattr(data, f"{split}_raw_captions") or [map(tokenizer.decode, own) for own in rows]
+            names = getattr(data, f"{split}_names") or [f"{split}-{i}" for i in range(count)]
+            paths = getattr(data, f"{split}_paths") or names
+            aside = min(MOST_VALIDATION_IMAGES, -(-count // 8)) if validate and split == "train" else 0
+            splits = [split] * (count - aside) + ["val"] * aside
+            self.photos += map(Photo, map(Path, paths), splits, map(tuple, texts), names)
+            self._rows += rows
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self._features.data).hexdigest()[:16] + f"-{len(self._rows)}"
+
+    def features(self, images: np.ndarray, grid: bool, views: np.ndarray | None = None) -> np.ndarray:
+        if grid:
+            raise CaptionerError(f"{self.path} has no feature grid. Use a store from `captioner prepare`.")
+        return self._features[images]
+
+    def token_ids(self, images: np.ndarray, tokenizer: Tokenizer) -> list[list[list[int]]]:
+        if tokenizer == self.tokenizer:
+            return [self._rows[image] for image in images]
+        return super().token_ids(images, tokenizer)

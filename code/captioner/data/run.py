@@ -1,0 +1,185 @@
+"""The run folder: a trained decoder, and all that is needed to use it or to train it further.
+
+`run.json` describes the run and names its arrays, which lie in safetensors files named after their
+content. Those are written first and `run.json` is replaced last, so a reader never meets a half-saved run.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from captioner.data.tokenizers import Tokenizer
+from captioner.errors import CaptionerError
+from captioner.files import PARTIAL, atomic_file, locked, writing
+from captioner.locations import MANIFEST, find_run
+from captioner.options import Options
+
+FORMAT = "captioner run"
+VERSION = 1
+LOCK = ".lock"
+ARRAY_FILES = ("weights", "statistics", "checkpoint")
+OURS = re.compile(rf"({'|'.join(ARRAY_FILES)})-[0-9a-f]{{16}}\.safetensors|\..*{re.escape(PARTIAL)}")
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a run's data was, and what it held."""
+
+    path: str
+    fingerprint: str = ""
+    images: str | None = None
+    limit: int | None = None
+
+
+@dataclass
+class Epoch:
+    stage: str  # "likelihood" or "self-critical"
+    seconds: float
+    loss: float | None = None
+    accuracy: float | None = None
+    val_loss: float | None = None
+    val_accuracy: float | None = None
+    reward: float | None = None  # mean CIDEr-D of the samples, times 100
+    val_cider: float | None = None
+
+
+@dataclass
+class Run:
+    options: Options
+    vocab_size: int
+    window_size: int
+    feature_shape: tuple[int, ...]  # cells, width
+    vocabulary: Tokenizer | None  # None for a model that was trained on bare arrays
+    encoder: str | None
+    origin: Origin | None
+    weights: Arrays = field(default_factory=dict)  # of the best epoch
+    statistics: Arrays = field(default_factory=dict)  # of the training captions, for decoding
+    checkpoint: Arrays = field(default_factory=dict)  # what --resume needs; empty once the run has finished
+    history: list[Epoch] = field(default_factory=list)
+    best_epoch: int = 0  # counted from 1
+    parameters: int = 0
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        if self.vocabulary is None:
+            raise CaptionerError("This run was saved without its words. Train it from a data.p or a store.")
+        return self.vocabulary
+
+    @property
+    def finished(self) -> bool:
+        return not self.checkpoint
+
+    @classmethod
+    def open(cls, path: Path | str) -> "Run":
+        """`path` may also be the word `shipped`."""
+        folder = find_run(path)
+        try:
+            saved = _manifest(folder)
+            if saved["version"] > VERSION:
+                raise CaptionerError(f"{folder} was saved by a later captioner. Upgrade to open it.")
+            return cls(
+                options=Options(**saved["options"]),
+                feature_shape=tuple(saved["feature_shape"]),
+                vocabulary=saved["tokenizer"] and Tokenizer.from_json(saved["tokenizer"]),
+                origin=saved["origin"] and Origin(**saved["origin"]),
+                history=[Epoch(**epoch) for epoch in saved["history"]],
+                **{
+                    key: saved[key]
+                    for key in ("vocab_size", "window_size", "encoder", "best_epoch", "parameters")
+                },
+                **{kind: _read_arrays(folder, kind, name) for kind, name in saved["files"].items()},
+            )
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise CaptionerError(
+                f"The run {folder} is damaged ({error}). Restore it or train again."
+            ) from error
+
+    def save(self, folder: Path) -> None:
+        """Write into a folder that is `claimed`."""
+        files = {
+            kind: _write_arrays(folder, kind, getattr(self, kind))
+            for kind in ARRAY_FILES
+            if getattr(self, kind)
+        }
+        saved = {
+            "format": FORMAT,
+            "version": VERSION,
+            "options": asdict(self.options),
+            **{key: getattr(self, key) for key in ("vocab_size", "window_size", "feature_shape", "encoder")},
+            "origin": self.origin and asdict(self.origin),
+            "parameters": self.parameters,
+            "best_epoch": self.best_epoch,
+            "history": [{k: v for k, v in asdict(epoch).items() if v is not None} for epoch in self.history],
+            "files": files,
+            "tokenizer": self.vocabulary and self.vocabulary.to_json(),
+        }
+        with atomic_file(folder / MANIFEST) as scratch:
+            scratch.write_text(json.dumps(saved, indent=1) + "\n")
+        for stale in folder.iterdir():
+            if OURS.fullmatch(stale.name) and stale.name not in files.values():
+                stale.unlink()
+
+
+def is_run(folder: Path) -> bool:
+    try:
+        return bool(_manifest(folder))
+    except (OSError, ValueError):
+        return False
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Hold the sole right to write a run in `folder`, which must be new, empty or a run already."""
+    with writing(folder):
+        if folder.exists() and not is_run(folder):
+            if not folder.is_dir() or any(not _is_leftover(path.name) for path in folder.iterdir()):
+                raise CaptionerError(f"{folder} exists and is not a run. Choose a new or an empty folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder / LOCK):
+        with atomic_file(folder / f".probe{PARTIAL}") as scratch:  # find a full disk now, not after training
+            scratch.write_bytes(b"0")
+        (folder / f".probe{PARTIAL}").unlink()
+        yield
+
+
+def arrays_digest(arrays: Arrays) -> str:
+    return _digest(safetensors.numpy.save(arrays))
+
+
+def _is_leftover(name: str) -> bool:
+    return name in (LOCK, ".DS_Store") or bool(OURS.fullmatch(name))
+
+
+def _manifest(folder: Path) -> dict:
+    saved = json.loads((folder / MANIFEST).read_bytes())
+    if not isinstance(saved, dict) or saved.get("format") != FORMAT:
+        raise ValueError(f"its {MANIFEST} is not one of ours")
+    return saved
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _write_arrays(folder: Path, kind: str, arrays: Arrays) -> str:
+    content = safetensors.numpy.save(arrays)
+    path = folder / f"{kind}-{_digest(content)}.safetensors"
+    with atomic_file(path) as scratch:
+        scratch.write_bytes(content)
+    return path.name
+
+
+def _read_arrays(folder: Path, kind: str, name: str) -> Arrays:
+    content = (folder / Path(name).name).read_bytes()
+    if name != f"{kind}-{_digest(content)}.safetensors":
+        raise ValueError(f"{name} is cut off or changed")
+    return safetensors.numpy.load(content)

@@ -1,0 +1,23 @@
+"""Checks of the paths that users give, light enough to answer at once."""
+
+from pathlib import Path
+
+from captioner.errors import CaptionerError
+
+MANIFEST = "run.json"
+SHIPPED = Path(__file__).parent / "shipped"
+
+
+def existing(path: Path, role: str) -> Path:
+    if not path.exists():
+        raise CaptionerError(f"{path} does not exist. Give {role}.")
+    return path
+
+
+def find_run(run: Path | str) -> Path:
+    """The folder of a run. `shipped` is the model inside the package, and `./shipped` a folder so named."""
+    folder = SHIPPED if run == "shipped" else Path(run).expanduser()
+    if not (folder / MANIFEST).is_file():
+        problem = f"has no {MANIFEST}" if folder.exists() else "does not exist"
+        raise CaptionerError(f"There is no trained model at {run}: it {problem}. Train one first.")
+    return folder

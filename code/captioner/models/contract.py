@@ -1,0 +1,84 @@
+"""What every decoder offers, so that one loop trains them all and one search decodes them all."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from captioner.backend import tf
+from captioner.models.layers import Classifier, Embedding, ImageEmbedding, Module, Tensor
+
+State = dict[str, Tensor]
+
+
+class Step(NamedTuple):
+    logits: Tensor  # (B * K, V)
+    state: State  # the entries that belong to a hypothesis
+    extras: dict[str, Tensor]  # (B * K, ...): attention weights or activations, to look at
+
+
+class Decoder(Module):
+    """Predicts each next word of a caption from the earlier words and an image's features.
+
+    Features are (B, cells, D). Cell 0 stands for the whole image, and any others are its grid.
+    """
+
+    image_embedding: ImageEmbedding
+    embedding: Embedding
+    classifier: Classifier
+
+    def __init__(
+        self, vocab_size: int, hidden_size: int, window_size: int, options: dict, **kwargs: Any
+    ) -> None:
+        """`options` are the other arguments of the subclass's constructor."""
+        super().__init__(**kwargs)
+        self.vocab_size, self.hidden_size, self.window_size = vocab_size, hidden_size, window_size
+        self.options = options
+        self.feature_shape: tuple[int, ...] = ()
+
+    def build(self, encoded_images_shape: Any = None) -> None:
+        *cells, width = encoded_images_shape[1:]
+        self.feature_shape = (cells[0] if cells else 1, width)
+        self.image_embedding.build(self.feature_shape)
+
+    def adapt(self, features: np.ndarray, word_counts: np.ndarray) -> None:
+        """Before training: standardise by these features, and begin by predicting how common a word is."""
+        self.image_embedding.adapt(features)
+        self.classifier.bias.assign(np.log((word_counts + 1) / (word_counts + 1).mean()))
+
+    def call(
+        self,
+        encoded_images: Tensor,
+        captions: Tensor,
+        positions: Tensor | None = None,
+        training: bool = False,
+    ) -> Tensor:
+        """Teacher-forced logits (B, T, V). A row holds one caption, or several if `positions` says so."""
+        tokens = tf.cast(captions, tf.int32)
+        if positions is None:
+            positions = tf.broadcast_to(tf.range(tf.shape(tokens)[1]), tf.shape(tokens))
+        features = tf.reshape(encoded_images, [-1, *self.feature_shape])
+        return self.teacher_force(features, tokens, positions, training)
+
+    def teacher_force(self, features: Tensor, tokens: Tensor, positions: Tensor, training: bool) -> Tensor:
+        raise NotImplementedError
+
+    def start(self, features: Tensor) -> State:
+        """The state before the first word, with a row for each image.
+
+        Entries named `image...` never change, and keep one row an image however many hypotheses share it.
+        """
+        raise NotImplementedError
+
+    def step(self, state: State, tokens: Tensor) -> Step:
+        """Read one more token for each of an image's K hypotheses, which lie in adjacent rows."""
+        raise NotImplementedError
+
+    def get_config(self) -> dict[str, Any]:
+        sizes = dict(vocab_size=self.vocab_size, hidden_size=self.hidden_size, window_size=self.window_size)
+        return sizes | dict(self.options)
+
+
+def for_each_hypothesis(per_image: Tensor, tokens: Tensor) -> Tensor:
+    """Repeat the rows of an `image...` entry to match `tokens`."""
+    count = tf.size(tokens)
+    return tf.gather(per_image, tf.range(count) // (count // tf.shape(per_image)[0]))

@@ -1,0 +1,167 @@
+"""Captions for photos, from one run or an ensemble, on cached graphs that need no TensorFlow."""
+
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+from PIL import Image
+
+from captioner.data.corpus import decoder_input
+from captioner.data.images import ImageSource
+from captioner.data.run import Run, arrays_digest
+from captioner.data.store import Features
+from captioner.data.text import sentence
+from captioner.decoding import Ensemble, Stepper, decode, replay
+from captioner.decoding.statistics import language_of, usual_max_length
+from captioner.decoding.stepper import FunctionStepper
+from captioner.encoders import Encoder, encoder_for
+from captioner.errors import CaptionerError
+from captioner.graphs import cached_graph
+from captioner.options import DecodeOptions, check
+
+DECODERS_VERSION = 1  # raise it when a decoder's code changes, so that cached graphs are converted anew
+IMAGES_SEARCHED_TOGETHER = 16
+
+RunLike = Run | Path | str
+Inputs = list[np.ndarray]  # for each run of an ensemble, the features (B, cells, D) that it reads
+
+
+class Caption(NamedTuple):
+    text: str  # a proper sentence
+    tokens: tuple[int, ...]
+    score: float  # higher is better; its scale depends on the search
+
+
+class Word(NamedTuple):
+    text: str
+    extras: dict[str, np.ndarray]  # attention weights or activations, as its first token was chosen
+
+
+class Captioner:
+    """`Captioner.load().caption("photo.jpg")`. Any number of threads may share one."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.runs = runs
+        self.tokenizer = runs[0].tokenizer
+        if any(run.tokenizer != self.tokenizer for run in runs):
+            raise CaptionerError(
+                "The runs of an ensemble need one vocabulary. Train them on the same captions."
+            )
+        self.language = language_of(self.tokenizer, runs[0].statistics)
+
+    @classmethod
+    def load(cls, run: RunLike | Sequence[RunLike] | None = None) -> "Captioner":
+        """A run folder, several as an ensemble, or by default the model inside the package."""
+        runs = [run] if isinstance(run, Run | str | os.PathLike) else run or ["shipped"]
+        return cls([run if isinstance(run, Run) else Run.open(run) for run in runs])
+
+    @overload
+    def caption(self, images: ImageSource | str, **options: Any) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def caption(self, images: Iterable[ImageSource | str], **options: Any) -> list[str]: ...
+    def caption(self, images: Any, **options: Any) -> str | list[str]:
+        """A sentence for an image (a path, bytes, a PIL image or an RGB array), or a list for several.
+
+        `options` are fields of `DecodeOptions`. An unreadable image raises `CaptionerError`.
+        """
+        single = isinstance(images, str | bytes | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4
+        sentences = []
+        for result in self.describe(map(_source, [images] if single else images), **options):
+            if isinstance(result, CaptionerError):
+                raise result
+            sentences.append(result[0].text)
+        return sentences[0] if single else sentences
+
+    def describe(
+        self, images: Iterable[ImageSource], **options: Any
+    ) -> Iterator[list[Caption] | CaptionerError]:
+        """For each image in turn, its candidate captions, best first, or the reason why it has none."""
+        search, encoded = self.decode_options(**options), self.encode(images)
+        while batch := list(islice(encoded, IMAGES_SEARCHED_TOGETHER)):
+            good = [inputs for inputs in batch if not isinstance(inputs, CaptionerError)]
+            found = iter(
+                self.search(list(map(np.concatenate, zip(*good, strict=True))), search) if good else ()
+            )
+            yield from (inputs if isinstance(inputs, CaptionerError) else next(found) for inputs in batch)
+
+    def encode(self, images: Iterable[ImageSource]) -> Iterator[Inputs | CaptionerError]:
+        """For each image in turn, a batch of one."""
+        images = list(images) if len(self._encoders) > 1 else images
+        for results in zip(
+            *(encoder.encode_images(images) for encoder in self._encoders.values()), strict=True
+        ):
+            if isinstance(results[0], CaptionerError):
+                yield results[0]
+                continue
+            batches = {
+                identity: Features(*(part[None] for part in features))
+                for identity, features in zip(self._encoders, results, strict=True)
+            }
+            yield [decoder_input(batches[str(run.encoder)], run.options.grid) for run in self.runs]
+
+    def search(self, inputs: Inputs, options: DecodeOptions) -> list[list[Caption]]:
+        """Each image's candidates, best first. Its random draws are seeded by its own features."""
+        seeds = [zlib.crc32(features[0].astype(np.float16).tobytes()) for features in inputs[0]]
+        return [
+            [Caption(sentence(self.tokenizer.decode(tokens)), tokens, score) for tokens, score in candidates]
+            for candidates in decode(self.stepper, self.stepper_input(inputs), self.language, options, seeds)
+        ]
+
+    def explain(self, inputs: Inputs, caption: Caption) -> list[Word]:
+        """What the decoder looked at for each word of one image's caption."""
+        extras = replay(self.stepper, self.stepper_input(inputs), caption.tokens, self.language)
+        return [Word(text, extras[positions[0]]) for text, positions in self.tokenizer.words(caption.tokens)]
+
+    def decode_options(self, **given: Any) -> DecodeOptions:
+        check(DecodeOptions, given)
+        sampling = {"decode": "sample"} if given.keys() & {"temperature", "top_k", "top_p"} else {}
+        return DecodeOptions(**{"max_length": usual_max_length(self.language), **sampling, **given})
+
+    def stepper_input(self, inputs: Inputs) -> Inputs | np.ndarray:
+        return inputs if len(self.runs) > 1 else inputs[0]
+
+    @cached_property
+    def stepper(self) -> Stepper:
+        steppers = [graph_stepper(run) for run in self.runs]
+        return Ensemble(steppers) if len(steppers) > 1 else steppers[0]
+
+    @cached_property
+    def _encoders(self) -> dict[str, Encoder]:
+        if any(run.encoder is None for run in self.runs):
+            raise CaptionerError(
+                "This model was trained on a data.p that does not name its encoder, so our features of a new "
+                "photo would mean nothing to it. Train on a data.p from our preprocessing.py."
+            )
+        return {str(run.encoder): encoder_for(str(run.encoder)) for run in self.runs}
+
+
+def graph_stepper(run: Run) -> FunctionStepper:
+    """The run's decoder on OpenVINO. TensorFlow is imported only if the cache lacks its two graphs."""
+
+    @cache
+    def decoder() -> Any:
+        from captioner.models.weights import build_model
+
+        return build_model(run).decoder
+
+    def trace(name: str) -> Any:
+        from captioner.models import stepping
+
+        return getattr(stepping, f"trace_{name}")(decoder())
+
+    key = f"{DECODERS_VERSION} {run.options.type} {run.options.architecture} {arrays_digest(run.weights)}"
+    return FunctionStepper(
+        cached_graph(f"start {key}", lambda: trace("start"), exact=True),
+        cached_graph(f"step {key}", lambda: trace("step"), exact=True),
+    )
+
+
+def _source(image: Any) -> ImageSource:
+    if isinstance(image, np.ndarray):
+        return Image.fromarray(image)
+    return Path(image) if isinstance(image, str | os.PathLike) else image

@@ -1,0 +1,103 @@
+"""Caption a split, and score the captions and the model's predictions against the references."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from captioner.console import progress
+from captioner.data.corpus import Corpus
+from captioner.data.dataset import Photo
+from captioner.decoding.forcing import force
+from captioner.errors import CaptionerError
+from captioner.metrics import Scores, score
+from captioner.pipeline.caption import Captioner, Inputs, RunLike
+from captioner.pipeline.sources import corpus_of, origin_of
+
+IMAGES_SEARCHED_TOGETHER = 50
+NOT_COMPARABLE = (
+    "This data.p has no raw captions, so its references hold <unk> and lack one-letter words. "
+    "These scores are not comparable with published ones."
+)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    photos: list[Photo]
+    captions: list[str]
+    scores: Scores
+    perplexity: float
+    accuracy: float
+    comparable: bool
+
+    def summary(self) -> dict[str, Any]:
+        figures = dict(perplexity=self.perplexity, accuracy=self.accuracy, images=len(self.photos))
+        return self.scores.values | figures | ({} if self.comparable else {"note": NOT_COMPARABLE})
+
+
+class Split:
+    """A captioner, and one split of the data that each of its runs reads."""
+
+    def __init__(self, captioner: Captioner, corpora: Sequence[Corpus], name: str) -> None:
+        self.captioner, self.corpora, self.corpus = captioner, corpora, corpora[0]
+        self.images = self.corpus.split(name)
+        self.photos = [self.corpus.photos[image] for image in self.images]
+        if any([c.photos[i].id for i in c.split(name)] != [p.id for p in self.photos] for c in corpora):
+            raise CaptionerError("The runs were trained on different photos. Give them the same --data.")
+        self._images_in = [corpus.split(name) for corpus in corpora]
+
+    @classmethod
+    def open(
+        cls,
+        run: RunLike | Sequence[RunLike] | None,
+        data: Path | str | None = None,
+        split: str = "test",
+        images: Path | str | None = None,
+    ) -> "Split":
+        captioner = Captioner.load(run)
+        origin = origin_of(data, images) if data else None
+        return cls(captioner, [corpus_of(member, origin) for member in captioner.runs], split)
+
+    def inputs(self, chosen: np.ndarray) -> Inputs:
+        """The features of `photos[chosen]`."""
+        members = zip(self.corpora, self._images_in, self.captioner.runs, strict=True)
+        return [corpus.features(images[chosen], run.options.grid) for corpus, images, run in members]
+
+    def chunks(self, description: str) -> Iterator[np.ndarray]:
+        count = len(self.photos)
+        return progress(np.array_split(np.arange(count), -(-count // IMAGES_SEARCHED_TOGETHER)), description)
+
+    def captions(self, **options: Any) -> list[str]:
+        search = self.captioner.decode_options(**options)
+        found = (self.captioner.search(self.inputs(chunk), search) for chunk in self.chunks("Captioning"))
+        return [candidates[0].text for batch in found for candidates in batch]
+
+    def score(self, captions: Sequence[str], meteor: bool = True) -> Scores:
+        return score(captions, [photo.captions for photo in self.photos], meteor)
+
+    def perplexity_and_accuracy(self) -> tuple[float, float]:
+        captioner, totals = self.captioner, np.zeros(3)
+        for chunk in self.chunks("Reading the references"):
+            references = self.corpus.token_ids(self.images[chunk], captioner.tokenizer)
+            forced = force(captioner.stepper, captioner.stepper_input(self.inputs(chunk)), references)
+            totals += [part.sum() for part in forced]
+        log_prob, correct, tokens = totals.tolist()
+        return math.exp(-log_prob / tokens), correct / tokens
+
+    def evaluate(self, **options: Any) -> Evaluation:
+        captions = self.captions(**options)
+        fit = self.perplexity_and_accuracy()
+        return Evaluation(self.photos, captions, self.score(captions), *fit, self.corpus.has_raw_captions)
+
+
+def evaluate(
+    run: RunLike | Sequence[RunLike] | None,
+    data: Path | str | None = None,
+    split: str = "test",
+    **options: Any,
+) -> Evaluation:
+    """Score a run, or several as an ensemble. `options` are fields of `DecodeOptions`."""
+    return Split.open(run, data, split).evaluate(**options)

@@ -1,0 +1,71 @@
+"""The best options that we know for a decoder and a dataset."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from captioner.data.corpus import Corpus
+from captioner.data.run import Run
+from captioner.errors import CaptionerError
+from captioner.options import DECODERS, LEARNING_RATES, Options, check_training_options, flag
+
+# For the course's few epochs over one pooled vector an image.
+COURSE_RECIPES: dict[str, dict[str, Any]] = {
+    "rnn": dict(dropout=0.0, feature_dropout=0.2),
+    "transformer": dict(layers=1, ff_size=512, dropout=0.0, feature_dropout=0.2, lr=4e-3),
+}
+SMALL_DATASET = 10_000  # captions
+FEWEST_STEPS = 400
+MOST_EPOCHS = 40
+FURTHER_TRAINING = dict(lr=5e-4, self_critical_epochs=0)
+
+
+def course_options(given: Mapping[str, Any]) -> Options:
+    """The options of `assignment.py`, which trains by likelihood alone and keeps the last epoch."""
+    name = given["type"]
+    recipe = _recipe(given) | COURSE_RECIPES.get(name, {}) | _optimizer_defaults(given)
+    if "embed_size" in recipe:
+        recipe |= dict.fromkeys(("embed_size", "image_size"), given.get("hidden_size", Options.hidden_size))
+    fixed = dict(tokenizer="course", grid=False, patience=0, self_critical_epochs=0)
+    return Options(**recipe | dict(given) | fixed)
+
+
+def choose_options(given: Mapping[str, Any], corpus: Corpus, parent: Run | None = None) -> Options:
+    """What the user has `given`, and for the rest what suits `corpus` and the run to start from."""
+    inherited = _inherited(given, parent) if parent else {}
+    given = {**given, **inherited}
+    check_training_options(given)
+    recipe = _recipe(given) | _optimizer_defaults(given) | (FURTHER_TRAINING if parent else {})
+    recipe["grid"] = recipe.get("grid", False) and corpus.has_grid
+    if corpus.tokenizer:
+        recipe["tokenizer"] = "course"
+    captions = sum(map(len, corpus.raw_captions(corpus.split("train"))))
+    if captions < SMALL_DATASET:
+        batch_size = given.get("batch_size", min(max(captions // 25, 20), Options.batch_size))
+        epochs = max(recipe.get("epochs", Options.epochs), FEWEST_STEPS * batch_size // captions)
+        recipe |= dict(batch_size=batch_size, epochs=min(epochs, MOST_EPOCHS), self_critical_epochs=0)
+        recipe |= dict(min_count=1 + (captions > 1000) + (captions > 4000), patience=8)
+    return Options(**recipe | given)
+
+
+def _recipe(given: Mapping[str, Any]) -> dict[str, Any]:
+    kind = DECODERS[given.get("type", Options.type)]
+    return kind.architecture | kind.training
+
+
+def _optimizer_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    name = given.get("optimizer")
+    return {"lr": LEARNING_RATES[name]} if name in LEARNING_RATES else {}
+
+
+def _inherited(given: Mapping[str, Any], parent: Run) -> dict[str, Any]:
+    """The options that are built into `parent`'s weights."""
+    names = ["type", "grid", "tokenizer", "ascii", *parent.options.architecture]
+    inherited = {name: getattr(parent.options, name) for name in names}
+    for name in given.keys() & inherited.keys():
+        if "dropout" in name:
+            del inherited[name]
+        elif given[name] != inherited[name]:
+            raise CaptionerError(
+                f"The run of --init-from has {flag(name)} {inherited[name]}. Leave that flag out."
+            )
+    return inherited

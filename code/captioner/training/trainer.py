@@ -1,0 +1,124 @@
+"""A whole run, stage by stage. It is saved after every epoch, and goes on from there as if unbroken."""
+
+from pathlib import Path
+
+import numpy as np
+
+from captioner.backend import keras
+from captioner.console import notice
+from captioner.data.corpus import Corpus
+from captioner.data.run import Epoch, Run
+from captioner.decoding import Stepper, decode
+from captioner.decoding.statistics import count_statistics, language_of, usual_max_length
+from captioner.metrics import score
+from captioner.models.stepping import tensorflow_stepper
+from captioner.models.weights import build_model, get_weights, parameter_count, set_weights
+from captioner.options import DecodeOptions
+from captioner.training.likelihood import adapt, schedule, train_epochs
+from captioner.training.self_critical import self_critical_epochs, steps_in_an_epoch
+
+LIKELIHOOD, SELF_CRITICAL = "likelihood", "self-critical"
+IMAGES_SEARCHED_TOGETHER = 200
+
+
+class Trainer:
+    def __init__(self, run: Run, corpus: Corpus, folder: Path, parent: Run | None = None) -> None:
+        self.run, self.corpus, self.folder, self.options = run, corpus, folder, run.options
+        self.examples, self.validation = (
+            corpus.examples(split, run.tokenizer, run.options.grid) for split in ("train", "val")
+        )
+        keras.utils.set_random_seed(run.options.seed)
+        self.model = build_model(run)
+        if not run.history:
+            run.statistics = count_statistics(self.examples.captions, run.tokenizer)
+            adapt(self.model, self.examples)
+            if parent:
+                set_weights(self.model.decoder, parent.weights, grow=True)
+        run.parameters = parameter_count(self.model)
+        self.language = language_of(run.tokenizer, run.statistics)
+
+    def train(self) -> None:
+        run = self.run
+        notice(
+            f"Training a {run.options.type} decoder of {run.parameters:,} parameters on "
+            f"{self.examples.caption_count:,} captions of {len(self.examples.captions):,} images, "
+            f"with {run.vocab_size:,} tokens."
+        )
+        if not self._done(SELF_CRITICAL):
+            self._likelihood()
+        if self.options.self_critical_epochs:
+            self._self_critical()
+        run.checkpoint = {}
+        run.save(self.folder)
+
+    def _likelihood(self) -> None:
+        options, done = self.options, self._done(LIKELIHOOD)
+        self._begin(options.lr, options.epochs * self.examples.batch_count(options.batch_size), done)
+        if self._out_of_patience():
+            return
+        for result, seconds in train_epochs(self.model, self.examples, options, done):
+            valid = self.model.test_epoch(self.validation, options.batch_size)
+            epoch = Epoch(LIKELIHOOD, seconds, result.loss, result.accuracy, valid.loss, valid.accuracy)
+            self._record(epoch, best=all(valid.loss < (other.val_loss or 0) for other in self.run.history))
+            notice(
+                f"Epoch {len(self.run.history)}/{options.epochs}: loss {result.loss:.3f}, validation loss "
+                f"{valid.loss:.3f}, perplexity {valid.perplexity:.2f}, accuracy {valid.accuracy:.3f} ({seconds:.0f} s)"
+            )
+            if self._out_of_patience():
+                notice(f"Stopping early: epoch {self.run.best_epoch} is still the best.")
+                return
+
+    def _self_critical(self) -> None:
+        run, options, done = self.run, self.options, self._done(SELF_CRITICAL)
+        stepper = tensorflow_stepper(self.model.decoder)
+        if not done:
+            set_weights(self.model.decoder, run.weights)
+            run.history[run.best_epoch - 1].val_cider = self._validation_cider(stepper)
+        steps = options.self_critical_epochs * steps_in_an_epoch(self.examples, options)
+        self._begin(options.self_critical_lr, steps, done)
+        for reward, seconds in self_critical_epochs(self.model, self.examples, self.language, options, done):
+            cider = self._validation_cider(stepper)
+            epoch = Epoch(SELF_CRITICAL, seconds, reward=reward, val_cider=cider)
+            self._record(epoch, best=cider > (run.history[run.best_epoch - 1].val_cider or 0))
+            notice(
+                f"Self-critical epoch {self._done(SELF_CRITICAL)}/{options.self_critical_epochs}: "
+                f"reward {reward:.1f}, validation CIDEr {cider:.1f} ({seconds:.0f} s)"
+            )
+
+    def _validation_cider(self, stepper: Stepper) -> float:
+        search = DecodeOptions("greedy", max_length=usual_max_length(self.language))
+        images, captions = np.arange(len(self.validation.captions)), []
+        for chunk in np.array_split(images, -(-len(images) // IMAGES_SEARCHED_TOGETHER)):
+            found = decode(
+                stepper, self.validation.read_features(chunk, None), self.language, search, chunk.tolist()
+            )
+            captions += [self.run.tokenizer.decode(candidates[0].tokens) for candidates in found]
+        references = self.corpus.raw_captions(self.corpus.split("val"))
+        return score(captions, references, meteor=False).values["cider"] or 0.0
+
+    def _done(self, stage: str) -> int:
+        return sum(epoch.stage == stage for epoch in self.run.history)
+
+    def _out_of_patience(self) -> bool:
+        return 0 < self.options.patience <= len(self.run.history) - self.run.best_epoch
+
+    def _begin(self, lr: float, steps: int, done: int) -> None:
+        """Set up a stage, of which `done` epochs are in the checkpoint."""
+        schedule(self.model, self.options, lr, steps)
+        if done:
+            for index, variable in enumerate(self._variables()):
+                variable.assign(self.run.checkpoint[str(index)])
+
+    def _record(self, epoch: Epoch, best: bool) -> None:
+        run = self.run
+        run.history.append(epoch)
+        if best:
+            run.weights, run.best_epoch = get_weights(self.model.decoder), len(run.history)
+        run.checkpoint = {
+            str(index): np.array(variable.numpy()) for index, variable in enumerate(self._variables())
+        }
+        run.save(self.folder)
+
+    def _variables(self) -> list[keras.Variable]:
+        """All that training changes: the weights, the dropout's seeds and the optimizer's state."""
+        return [*self.model.decoder.variables, *self.model.optimizer.variables]

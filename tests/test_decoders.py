@@ -1,0 +1,130 @@
+"""Every decoder keeps the contract of `models/contract.py`."""
+
+import numpy as np
+import pytest
+
+from captioner.backend import keras
+from captioner.data.batches import Examples
+from captioner.data.run import Run
+from captioner.decoding.forcing import force
+from captioner.models.stepping import tensorflow_stepper
+from captioner.models.weights import build_model, get_weights
+from captioner.options import DECODERS, Options
+from captioner.pipeline.caption import graph_stepper
+from captioner.training.likelihood import adapt, schedule
+
+VOCABULARY, WIDTH = 13, 6
+CAPTIONS = [
+    [[1, 4, 5, 6, 2], [1, 4, 5, 2]],
+    [[1, 7, 8, 9, 10, 11, 2]],
+    [[1, 12, 2], [1, 12, 3, 7, 2], [1, 12, 3, 2]],
+]
+# The first of each type also goes through the slow checks: training and conversion.
+VARIANTS = {
+    "transformer": dict(type="transformer", grid=True, layers=2, heads=2, ff_size=16),
+    "transformer-pooled": dict(type="transformer", heads=3, ff_size=16),
+    "rnn": dict(type="rnn", cell="lstm", inject="first", layers=2, embed_size=10, image_size=7),
+    "rnn-init": dict(type="rnn", cell="gru", inject="init", embed_size=16, image_size=7),
+    "rnn-every": dict(type="rnn", cell="rnn", inject="every", embed_size=16, image_size=7),
+    "rnn-merge": dict(type="rnn", cell="gru", inject="merge", embed_size=16, image_size=7),
+    "rnn-blind": dict(type="rnn", cell="lstm", inject="none", embed_size=16, image_size=7),
+}
+
+
+def make(name):
+    options = Options(**dict(hidden_size=16, dropout=0.0, feature_dropout=0.0) | VARIANTS[name])
+    run = Run(options, VOCABULARY, 8, (5 if options.grid else 1, WIDTH), None, None, None)
+    keras.utils.set_random_seed(0)
+    model, rng = build_model(run), np.random.default_rng(0)
+    for weight in model.trainable_weights:  # so that nothing hides behind a weight that starts at zero
+        weight.assign(weight + rng.normal(0, 0.1, weight.shape).astype(np.float32))
+    features = rng.random((len(CAPTIONS), *run.feature_shape), np.float32) * 4
+    return run, model, features
+
+
+def log_softmax(logits):
+    logits = np.asarray(logits, np.float64)
+    return logits - np.log(np.exp(logits).sum(-1, keepdims=True))
+
+
+def one_by_one(model, features):
+    """Each caption's log-probability, from a full pass over it alone."""
+    totals = np.zeros((len(CAPTIONS), 3))
+    for image, own in enumerate(CAPTIONS):
+        for k, caption in enumerate(own):
+            log_probs = log_softmax(model(features[image : image + 1], np.array([caption[:-1]]))[0])
+            totals[image, k] = log_probs[np.arange(len(caption) - 1), caption[1:]].sum()
+    return totals
+
+
+def test_every_type_is_covered():
+    assert DECODERS.keys() <= VARIANTS.keys()
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_steps_and_packed_rows_equal_the_full_pass(name):
+    _, model, features = make(name)
+    expected = one_by_one(model, features)
+    stepped = force(tensorflow_stepper(model.decoder, traced=False), features, CAPTIONS)
+    np.testing.assert_allclose(stepped.log_probs, expected, atol=1e-3)
+    batch = Examples(CAPTIONS, lambda images, _: features[images]).batch(np.arange(3))
+    np.testing.assert_allclose(model.test_batch(batch)[0], -expected.sum(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_the_future_is_hidden_and_the_image_is_not(name):
+    _, model, features = make(name)
+    tokens = np.array([[1, 4, 5, 6], [1, 4, 9, 9], [1, 4, 5, 6]])
+    logits = np.asarray(model(features[[0, 0, 1]], tokens))
+    assert logits.shape == (3, 4, VOCABULARY)
+    np.testing.assert_allclose(logits[0, :2], logits[1, :2], atol=1e-5)
+    assert np.abs(logits[0, 2:] - logits[1, 2:]).max() > 1e-3
+    assert (np.abs(logits[0] - logits[2]).max() > 1e-4) == ("blind" not in name)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_reloads_to_the_same_logits(name, tmp_path):
+    run, model, features = make(name)
+    run.weights = get_weights(model.decoder)
+    assert len(run.weights) == len(model.weights)
+    run.save(tmp_path)
+    tokens = np.array([[1, 4, 5]] * 3)
+    np.testing.assert_array_equal(build_model(Run.open(tmp_path))(features, tokens), model(features, tokens))
+
+
+@pytest.mark.parametrize("name", DECODERS)
+def test_overfits_one_batch(name):
+    run, model, features = make(name)
+    examples = Examples([own[:1] for own in CAPTIONS], lambda images, _: features[images])
+    adapt(model, examples)
+    schedule(model, run.options, lr=0.03, steps=150)
+    for epoch in range(150):
+        model.train_epoch(examples, 3, np.random.default_rng(epoch))
+    assert model.test_epoch(examples, 3).accuracy == 1
+
+
+@pytest.mark.parametrize("name", DECODERS)
+def test_converted_graphs_equal_the_full_pass(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("CAPTIONER_CACHE", str(tmp_path))
+    run, model, features = make(name)
+    run.weights = get_weights(model.decoder)
+    stepped = force(graph_stepper(run), features, CAPTIONS)
+    np.testing.assert_allclose(stepped.log_probs, one_by_one(model, features), atol=1e-3)
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm", "rnn"])
+def test_cells_equal_those_of_keras(cell):
+    from captioner.models.recurrent import Recurrent, Timeline
+
+    ours, x = Recurrent(cell, 3, 4), np.random.default_rng(0).normal(size=(2, 5, 3)).astype(np.float32)
+    theirs = dict(gru=keras.layers.GRU, lstm=keras.layers.LSTM, rnn=keras.layers.SimpleRNN)[cell](
+        4, return_sequences=True
+    )
+    theirs.build(x.shape)
+    order = dict(gru=[1, 0, 2], lstm=[0, 1, 3, 2], rnn=[0])[cell]
+    for target, source in (theirs.cell.kernel, ours.gates), (theirs.cell.recurrent_kernel, ours.recurrent):
+        target.assign(source.kernel.numpy().reshape(-1, len(order), 4)[:, order].reshape(target.shape))
+    timeline = Timeline(np.tile(np.arange(5, dtype=np.int32), (2, 1)))
+    gates = ours.gates(x.reshape(10, 3)[timeline.order])
+    outputs = timeline.by_row(ours.run(gates, ours.initial_state(np.zeros((2, 4))), timeline))
+    np.testing.assert_allclose(outputs, theirs(x), atol=1e-5)
