@@ -28,6 +28,11 @@ VARIANTS = {
     "rnn-every": dict(type="rnn", cell="rnn", inject="every", embed_size=16, image_size=7),
     "rnn-merge": dict(type="rnn", cell="gru", inject="merge", embed_size=16, image_size=7),
     "rnn-blind": dict(type="rnn", cell="lstm", inject="none", embed_size=16, image_size=7),
+    "attention": dict(type="attention", grid=True, score="bahdanau", layers=2, embed_size=10, image_size=7),
+    "attention-luong": dict(type="attention", grid=True, score="luong", embed_size=10, image_size=7),
+    "minds-eye": dict(type="minds-eye", embed_size=10, class_size=4),
+    "minds-eye-blind": dict(type="minds-eye", embed_size=10, class_size=4)
+    | dict(image_input=False, visual_layer=False, word_classes=False, max_entropy=False),
 }
 
 

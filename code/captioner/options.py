@@ -30,6 +30,20 @@ DECODERS = {
         | dict(dropout=0.2, feature_dropout=0.3),
         dict(),
     ),
+    "attention": Kind(
+        "attention.AttentionDecoder",
+        dict(hidden_size=256, embed_size=256, image_size=256, layers=1, score="luong", attention_size=64)
+        | dict(dropout=0.2, feature_dropout=0.3),
+        dict(grid=True, epochs=6),
+        needs_grid=True,
+    ),
+    "minds-eye": Kind(
+        "minds_eye.MindsEyeDecoder",
+        dict(hidden_size=100, embed_size=128, class_size=50, reconstruction_weight=5.0)
+        | dict(image_input=True, visual_layer=True, word_classes=True, max_entropy=True)
+        | dict(dropout=0.1, feature_dropout=0.3),
+        dict(lr=8e-3),
+    ),
 }
 
 ENCODER_NAMES = ("siglip", "resnet50", "inception_v3", "vgg16")
@@ -78,6 +92,14 @@ class Options:
     inject: str = option(
         "every", "where an RNN is given the image", "init", "first", "every", "merge", "none"
     )
+    score: str = option("luong", "how the attention LSTM scores the grid", "bahdanau", "luong")
+    attention_size: int = option(64, "width of its keys and queries", low=1)
+    image_input: bool = option(True, "feed the image to half of the layer s (Mind's Eye)")
+    visual_layer: bool = option(True, "add the layer u, which rebuilds the image from the words (Mind's Eye)")
+    reconstruction_weight: float = option(5.0, "weight of u's error in the loss (Mind's Eye)")
+    word_classes: bool = option(True, "predict a word's frequency class, then the word (Mind's Eye)")
+    class_size: int = option(50, "words in such a class (Mind's Eye)", low=1, high=1000)
+    max_entropy: bool = option(True, "add maximum-entropy features of the last three words (Mind's Eye)")
     dropout: float = option(0.1, "share of the decoder's units dropped in training", high=0.95)
     feature_dropout: float = option(0.3, "share of the image features dropped in training", high=0.95)
 
@@ -94,11 +116,24 @@ class Options:
     patience: int = option(4, "stop after this many epochs without a better validation loss; 0 never stops")
     self_critical_epochs: int = option(0, "epochs of self-critical training on CIDEr-D, as a last stage")
     self_critical_lr: float = option(1e-4, "peak learning rate of that stage", low=1e-12)
+    augment: int = option(0, "train on this many extra views of each photo; by default, all that a store has")
+    word_vectors: str = option("", "start the embedding from a word2vec or GloVe file, or from `captions`")
+    freeze_vectors: bool = option(False, "keep those vectors fixed")
+    finetune: bool = option(False, "also train ResNet-50's last stage; needs --init-from")
     init_from: str = option("", "start from this run's weights, or from `shipped`, and add the new words")
     seed: int = option(0, "seed of the weights, the batches and the dropout", high=2**31 - 1)
 
     def __post_init__(self) -> None:
         check(Options, vars(self))
+
+    @property
+    def reads_grid(self) -> bool:
+        return self.grid or self.finetune
+
+    @property
+    def embedding_option(self) -> str:
+        """The option that sets the width of a word's embedding."""
+        return "embed_size" if "embed_size" in self.architecture else "hidden_size"
 
     @property
     def architecture(self) -> dict[str, Any]:
@@ -114,6 +149,11 @@ def check_training_options(given: Mapping[str, Any]) -> None:
     ].architecture.keys()
     if ignored := sorted(foreign & given.keys()):
         raise CaptionerError(f"{flag(ignored[0])} does not apply to --type {name}. Leave it out.")
+    for option_name, needed in ("finetune", "init_from"), ("freeze_vectors", "word_vectors"):
+        if given.get(option_name) and not (given.get(needed) or given.get("init_from")):
+            raise CaptionerError(f"{flag(option_name)} needs {flag(needed)}.")
+    if given.get("word_vectors") and given.get("init_from"):
+        raise CaptionerError("--init-from brings its own word vectors. Leave out --word-vectors.")
     if given.get("grid") and not DECODERS[name].training.get("grid"):
         raise CaptionerError(f"--type {name} reads the pooled vector alone. Leave out --grid.")
 

@@ -1,0 +1,153 @@
+"""Chen and Zitnick, "Mind's Eye: A Recurrent Visual Representation for Image Caption Generation", 2015.
+
+A sigmoid unit's value y is kept as 2y - 1, which is the tanh of half its input. That is the same network
+with other weights, and it trains several times faster for being centred.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from captioner.backend import keras, tf
+from captioner.models.contract import Decoder, State, Step, for_each_hypothesis
+from captioner.models.layers import (
+    Classifier,
+    Dropout,
+    Embedding,
+    ImageEmbedding,
+    Linear,
+    Module,
+    Tensor,
+    project,
+)
+from captioner.models.recurrent import Recurrent, Timeline, gather
+from captioner.models.word_classes import HISTORY, ClassOutput, MaxEntropy, histories
+
+
+class Reconstruction(Module):
+    """Rebuilds an image's features v, scaled to length 1, as u R.
+
+    The error |u R - v|^2 is u R R' u' - 2 u R v' + 1, so the thousands of features are never spelled out.
+    """
+
+    def __init__(self, size: int, feature_size: int) -> None:
+        super().__init__()
+        self.pace = (size * feature_size) ** -0.5
+        self.rebuild = Linear(size, feature_size, use_bias=False)
+
+    def target(self, features: Tensor) -> Tensor:
+        """v R' (B, size), which is all that the error needs of an image."""
+        return (
+            project(tf.math.l2_normalize(features, axis=1), self.rebuild.kernel, transpose=True) * self.pace
+        )
+
+    def error(self, u: Tensor, target: Tensor) -> Tensor:
+        gram = project(tf.convert_to_tensor(self.rebuild.kernel), self.rebuild.kernel, transpose=True)
+        return tf.reduce_sum(u * (u @ (gram * self.pace**2) - 2 * target), [1]) + 1  # (N,)
+
+
+@keras.saving.register_keras_serializable("captioner")
+class MindsEyeDecoder(Decoder):
+    """Two plain recurrent layers predict the next word together.
+
+    s  reads the words, and half of its units read the image too
+    u  reads the words alone, and learns to rebuild the image's features at every step
+    """
+
+    def __init__(
+        self,
+        vocab_size: int,
+        hidden_size: int,
+        window_size: int,
+        embed_size: int = 128,
+        image_input: bool = True,
+        visual_layer: bool = True,
+        word_classes: bool = True,
+        max_entropy: bool = True,
+        class_size: int = 50,
+        reconstruction_weight: float = 5.0,
+        dropout: float = 0.0,
+        feature_dropout: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        options: dict[str, Any] = dict(embed_size=embed_size, class_size=class_size)
+        options |= dict(image_input=image_input, visual_layer=visual_layer)
+        options |= dict(word_classes=word_classes, max_entropy=max_entropy)
+        options |= dict(reconstruction_weight=reconstruction_weight)
+        options |= dict(dropout=dropout, feature_dropout=feature_dropout)
+        super().__init__(vocab_size, hidden_size, window_size, options, **kwargs)
+        self.image_input, self.reconstruction_weight = image_input, reconstruction_weight
+        self.image_embedding = ImageEmbedding(hidden_size // 2, feature_dropout)
+        self.embedding = Embedding(vocab_size, embed_size)
+        self.s = Recurrent("rnn", embed_size, hidden_size)
+        self.u = Recurrent("rnn", embed_size, hidden_size) if visual_layer else None
+        self.to_embedding = Linear(hidden_size * (1 + visual_layer), embed_size)
+        self.next_word = ClassOutput(vocab_size, embed_size, class_size, word_classes)
+        self.classifier = Classifier(self.embedding)
+        self.shortcut_width = class_size + self.next_word.class_count
+        self.max_entropy = MaxEntropy(self.shortcut_width) if max_entropy else None
+        self.dropout = Dropout(dropout)
+
+    def build(self, encoded_images_shape: Any = None) -> None:
+        super().build(encoded_images_shape)
+        if self.u:
+            self.reconstruction = Reconstruction(self.hidden_size, self.feature_shape[1])
+
+    def adapt(self, features: np.ndarray, word_counts: np.ndarray) -> None:
+        self.image_embedding.adapt(features)
+        self.next_word.adapt(self.classifier, word_counts)
+
+    def teacher_force(self, features: Tensor, tokens: Tensor, positions: Tensor, training: bool) -> Tensor:
+        timeline, image = Timeline(positions), self.image_gates(features, training)
+        x = self.dropout(self.embed(timeline.by_time(tokens), image.dtype), training=training)  # (N, E)
+        blank = (tf.zeros_like(image, tf.float32),)
+        layers = [self.s.run(self.s.gates(x) + gather(image, timeline.rows), blank, timeline)]
+        if self.u:
+            layers.append(self.u.run(self.u.gates(x), blank, timeline))
+            if training:  # padding has position 0, as has <start>, which says nothing of the image
+                errors = self._error(layers[1], gather(self.target(features), timeline.rows))
+                self.add_loss(tf.reduce_sum(tf.where(timeline.by_time(positions) > 0, errors, 0.0)))
+        history = tf.reshape(histories(tokens, positions), [-1, HISTORY])
+        log_probs = self._log_probs(gather(tf.concat(layers, axis=1), timeline.slots), history, training)
+        return tf.reshape(log_probs, [*tf.unstack(timeline.shape), self.vocab_size])
+
+    def start(self, features: Tensor) -> State:
+        image = self.image_gates(features)
+        blank = tf.zeros_like(image)
+        state = {"image": image, "s": blank, "history": tf.fill([tf.shape(image)[0], HISTORY], -1)}
+        return state | ({"image_target": self.target(features), "u": blank} if self.u else {})
+
+    def step(self, state: State, tokens: Tensor) -> Step:
+        x, image = self.embed(tokens), for_each_hypothesis(state["image"], tokens)
+        layers, extras = {"s": self.s.step(self.s.gates(x) + image, (state["s"],))[0]}, {}
+        if self.u:
+            (layers["u"],) = self.u.step(self.u.gates(x), (state["u"],))
+            target = for_each_hypothesis(state["image_target"], tokens)
+            extras["reconstruction_error"] = self._error(layers["u"], target)
+        history = tf.concat([tokens[:, None], state["history"][:, :-1]], axis=1)
+        hidden = tf.concat(list(layers.values()), axis=1)
+        extras["activations"] = (hidden + 1) / 2
+        return Step(self._log_probs(hidden, history, training=False), layers | {"history": history}, extras)
+
+    def embed(self, tokens: Tensor, dtype: tf.DType = tf.float32) -> Tensor:
+        return tf.cast(self.embedding(tokens), dtype)
+
+    def image_gates(self, features: Tensor, training: bool = False) -> Tensor:
+        """What the image adds to the input of s, (B, hidden)."""
+        half = self.image_embedding(features[:, 0], training=training) * float(self.image_input)
+        return tf.pad(half, [[0, 0], [0, self.hidden_size - half.shape[-1]]])
+
+    def target(self, features: Tensor) -> Tensor:
+        return self.reconstruction.target(self.image_embedding.standardize(features[:, 0]))
+
+    def shortcuts(self, history: Tensor, training: bool = False) -> Tensor:
+        if self.max_entropy:
+            return self.max_entropy(history, training=training)
+        return tf.zeros([tf.shape(history)[0], self.shortcut_width])
+
+    def _error(self, u: Tensor, target: Tensor) -> Tensor:
+        return self.reconstruction_weight * self.reconstruction.error(tf.cast(u, tf.float32), target)
+
+    def _log_probs(self, hidden: Tensor, history: Tensor, training: bool) -> Tensor:
+        x = self.to_embedding(self.dropout(hidden, training=training))
+        return self.next_word.log_probs(self.classifier, x, self.shortcuts(history, training))

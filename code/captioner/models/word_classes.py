@@ -1,0 +1,79 @@
+"""The output layer of the Mind's Eye: word classes and maximum-entropy features (Mikolov et al., 2011).
+
+Words are sorted by frequency and cut into C classes of S, so each has a class and a seat within it.
+"""
+
+import numpy as np
+
+from captioner.backend import tf
+from captioner.models.layers import Classifier, Dropout, Linear, Module, Tensor, project
+from captioner.models.recurrent import gather
+
+HISTORY = 3  # words that the maximum-entropy features look back
+
+
+def histories(tokens: Tensor, positions: Tensor) -> Tensor:
+    """Each token (B, L) and those before it, latest first, as (B, L, HISTORY). A caption is preceded by -1."""
+    earlier = [tf.where(positions >= back, tf.roll(tokens, back, axis=1), -1) for back in range(HISTORY)]
+    return tf.stack(earlier, axis=-1)
+
+
+class MaxEntropy(Module):
+    """Weights that lead straight from the last one, two and three words to each seat and each class."""
+
+    BUCKETS = 16381  # a prime, and small enough for a dense update
+    MULTIPLIER = 509  # keeps each product below 2 ** 24, so the hash is exact even in float32
+    PACE = 1.0
+    DROPOUT = 0.3
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.table = self.add_weight(name="table", shape=(self.BUCKETS, width), initializer="zeros")
+        self.dropout = Dropout(self.DROPOUT)
+
+    def call(self, history: Tensor, training: bool = False) -> Tensor:
+        bucket, buckets = 1, []
+        for word in tf.unstack(history, HISTORY, axis=-1):
+            bucket = (bucket + word) % self.BUCKETS * self.MULTIPLIER % self.BUCKETS
+            buckets.append(bucket)
+        weights = gather(tf.convert_to_tensor(self.table), tf.stack(buckets))  # (HISTORY, N, width)
+        return self.dropout(tf.reduce_sum(weights, [0]), training=training) * self.PACE
+
+
+class ClassOutput(Module):
+    """log P(word) = log P(its class) + log P(word | its class), or one softmax if not `factored`."""
+
+    def __init__(self, vocab_size: int, size: int, class_size: int, factored: bool) -> None:
+        super().__init__()
+        self.class_size, self.factored = class_size, factored
+        self.class_count = -(-vocab_size // class_size)
+        self.classes = Linear(size, self.class_count, gain=0.1)
+        self.ranks = self.add_weight(
+            name="ranks", shape=(vocab_size,), dtype="int32", initializer="zeros", trainable=False
+        )
+        self.ranks.assign(np.arange(vocab_size))
+
+    def adapt(self, classifier: Classifier, word_counts: np.ndarray) -> None:
+        """Form the classes, and begin by predicting how common a word is."""
+        ranks = np.argsort(np.argsort(-word_counts, kind="stable"))
+        classes, counts = ranks // self.class_size, word_counts + 1
+        totals = np.bincount(classes, counts)
+        self.ranks.assign(ranks)
+        classifier.bias.assign(np.log(counts / totals[classes]))
+        self.classes.bias.assign(np.log(totals / totals.mean()))
+
+    def log_probs(self, classifier: Classifier, x: Tensor, shortcuts: Tensor) -> Tensor:
+        """Log-probabilities (N, V) from `x` (N, E) and the scores (N, S + C) that seats and classes get besides.
+
+        Products with one-hot matrices move values between words and classes far faster than gathers do.
+        """
+        ranks = tf.convert_to_tensor(self.ranks)
+        seats = tf.one_hot(ranks % self.class_size, self.class_size)  # (V, S)
+        members = tf.one_hot(ranks // self.class_size, self.class_count)  # (V, C)
+        for_seats, for_classes = tf.split(shortcuts, [self.class_size, self.class_count], axis=1)
+        matrix = tf.concat([classifier.embedding.embeddings, seats], axis=1)
+        words = project(tf.concat([x, tf.cast(for_seats, x.dtype)], axis=1), matrix, classifier.bias, True)
+        sums = tf.math.log(tf.cast(project(tf.exp(words), members), tf.float32))  # (N, C)
+        classes = tf.cast(self.classes(x), tf.float32) + for_classes
+        offsets = tf.nn.log_softmax(classes if self.factored else classes + sums) - sums
+        return words + project(tf.cast(offsets, x.dtype), members, transpose=True)
