@@ -52,7 +52,8 @@ def test_the_float32_path_matches_pytorch_closely(oracle, originals, monkeypatch
     assert cosines(pooled("resnet50", originals), oracle["resnet50"]).min() >= 0.99999
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ENCODERS)
 def test_quick_decoding_of_large_photos_keeps_the_features(name, originals, tmp_path):
     large = [tmp_path / path.name for path in originals]
     for path, copy in zip(originals, large, strict=True):

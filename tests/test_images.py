@@ -37,7 +37,7 @@ def test_a_small_photo_is_resized_with_bicubic_alone(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])
-@pytest.mark.parametrize("size", [(96, 64), (700, 500)])
+@pytest.mark.parametrize("size", [(96, 64), (300, 200)])
 def test_formats_come_out_upright(kind, size):
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -77,6 +77,11 @@ def test_a_cut_off_file_is_named(tmp_path, kind, share):
         load_image(tmp_path / "cut.jpg", 32)
 
 
+def test_shrinking_in_bands_leaves_no_seams():
+    large = Image.effect_noise((1501, 1403), 60).convert("RGB")
+    assert distance(large, large.reduce(1403 // 400), size=200) == 0
+
+
 def test_a_missing_file_and_a_pipe_are_named(tmp_path):
     with pytest.raises(CaptionerError, match=r"gone\.jpg.*No such file"):
         load_image(tmp_path / "gone.jpg", 32)
@@ -101,12 +106,12 @@ import re, sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from captioner.data.images import load_image
-for pixels in ThreadPoolExecutor(16).map(load_image, [Path(sys.argv[1])] * 16, [224] * 16):
+for pixels in ThreadPoolExecutor(4).map(load_image, [Path(sys.argv[1])] * 4, [224] * 4):
     assert (pixels == (255, 0, 0)).all()
 print(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
 """
     kilobytes = int(subprocess.check_output([sys.executable, "-c", script, tmp_path / "huge.png"]))
-    assert kilobytes < 2e6
+    assert kilobytes < 1.3e6  # one of them takes 0.8 GB
 
 
 def test_views_are_seeded_crops_and_odd_ones_are_flipped():

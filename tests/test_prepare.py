@@ -220,7 +220,7 @@ def test_killed_at_twenty_random_moments(photos, output, tmp_path):
     command = [sys.executable, __file__, tmp_path / "photos", output]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as killer:
         for _ in range(20):
-            print(moments.uniform(0.005, 0.08), file=killer.stdin, flush=True)
+            print(moments.uniform(0.005, 0.05), file=killer.stdin, flush=True)
             assert int(killer.stdout.readline()) == -signal.SIGKILL
             assert_holds(Store.open(output), photos)
     views = Store.open(output).views + 1

@@ -6,8 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from captioner.console import printable
-from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
+from captioner.options import ENCODER_NAMES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("source", type=Path, metavar="SOURCE", help="a dataset's folder or caption file")
     add("-o", "--output", type=Path, required=True, metavar="STORE", help="the folder to write or update")
     add("--images", type=Path, metavar="DIR", help="the photos' folder, if they lie apart from the captions")
-    add("--encoder", choices=list(ENCODERS), default="siglip", help="default: %(default)s")
+    add("--encoder", choices=ENCODER_NAMES, default="siglip", help="default: %(default)s")
     add("--no-grid", dest="grid", action="store_false", help="keep one vector an image, and no spatial grid")
     add(
         "--augment",

@@ -32,10 +32,12 @@ LITTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 MAX_PIXELS = 250_000_000
 PIXELS_AT_ONCE = 100_000_000  # being decoded, over all threads; a larger image is decoded alone
+PIXELS_IN_A_BAND = 1_000_000
 OVERSAMPLING = 2  # quick shrinking stops at this multiple of the wanted size, and bicubic does the rest
 SMALLEST_CROP = 0.8  # of each side
 
 pillow_heif.register_heif_opener()
+Image.core.set_block_size(64 << 20)  # malloc would keep smaller blocks, for each thread, once they are freed
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow warns above this, and refuses twice as much
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # about metadata that we do not use
@@ -136,7 +138,7 @@ def _shrink(image: Image.Image, shortest: int) -> Image.Image:
     width, height = image.size
     factor = max(1, min(width, height) // shortest)
     small = Image.new("RGB", (-(-width // factor), -(-height // factor)))
-    band = factor * 64
+    band = factor * max(1, PIXELS_IN_A_BAND // (width * factor))
     for top in range(0, height, band):
         rows = _to_rgb(image.crop((0, top, width, min(top + band, height))))
         small.paste(rows.reduce(factor), (0, top // factor))

@@ -1,5 +1,7 @@
 """The pretrained image encoders. Each has a line here and a module with its `Network`."""
 
+from dataclasses import replace
+
 from captioner.encoders.encoder import Encoder, Spec
 from captioner.encoders.weights import HubFile
 from captioner.errors import CaptionerError
@@ -52,9 +54,12 @@ _SPECS = (
     ),
 )
 ENCODERS = {spec.name: spec for spec in _SPECS}
+TRUNK = replace(ENCODERS["resnet50"], name="resnet50_trunk", pooled=1024, grid=(196, 1024))  # for fine-tuning
 
 
 def find_spec(name: str) -> Spec:
+    if name == TRUNK.name:
+        return TRUNK
     if name not in ENCODERS:
         raise CaptionerError(f"There is no encoder {name!r}. Choose from {', '.join(ENCODERS)}.")
     return ENCODERS[name]
@@ -66,7 +71,7 @@ def load_encoder(name: str) -> Encoder:
 
 def encoder_for(identity: str) -> Encoder:
     """The encoder that gives the features a store or a run was made with."""
-    for spec in ENCODERS.values():
+    for spec in (*ENCODERS.values(), TRUNK):
         if spec.identity == identity:
             return Encoder(spec)
     raise CaptionerError(
