@@ -8,8 +8,8 @@ import regex
 
 from captioner.data.text import LOOK_ALIKES, UNSPACED
 
-_LETTER = rf"[[\p{{L}}\p{{M}}\u200c\u200d]--{UNSPACED}]"
-_ALNUM = rf"[{_LETTER}\d]"
+_LETTER = rf"(?:(?!{UNSPACED})[\p{{L}}\p{{M}}\u200c\u200d])"
+_ALNUM = rf"(?:{_LETTER}|\d)"
 _PART = rf"(?:[dol]'(?={_ALNUM}{{2}}))?{_ALNUM}+"
 _ABBREVIATIONS = (
     "mr|mrs|ms|dr|prof|jr|sr|st|mt|ft|ave|blvd|rd|sq|etc|vs|inc|co|corp|ltd|bros|dept|gen|col|lt|sgt|capt|gov"
@@ -27,7 +27,7 @@ _TOKEN = regex.compile(
     | [-+]?\d*(?:[.,:]\d+)+(?:-{_ALNUM}+)* | [-+]\d+              # 1,000  5:30  1.5-inch
     | {_LETTER}{_ALNUM}*(?:[.!?]{_LETTER}{_ALNUM}*)+              # site.com
     | {_PART}(?:[-_/]{_PART})*                                    # t-shirt  and/or  o'clock
-    | {UNSPACED}\p{{M}}*                                          # a letter of a script without spaces
+    | (?:{UNSPACED})\p{{M}}*                                      # a letter of a script without spaces
     | [?!]+ | -+ | \.+ | [^\p{{C}}]
     """,
     regex.VERBOSE | regex.IGNORECASE | regex.VERSION1,
