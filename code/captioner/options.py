@@ -47,6 +47,7 @@ DECODERS = {
 }
 
 ENCODER_NAMES = ("siglip", "resnet50", "inception_v3", "vgg16")
+RANKINGS = ("I", "T", "T+I", "text-tower")  # for retrieval, from the weakest to the strongest
 OPTIMIZERS = ("adamw", "adam", "rmsprop", "sgd")
 LEARNING_RATES = {"rmsprop": 2e-3, "sgd": 0.5}  # the two Adams take the decoder's own
 
@@ -175,3 +176,14 @@ class DecodeOptions:
 
     def __post_init__(self) -> None:
         check(DecodeOptions, vars(self))
+
+
+@dataclass(frozen=True)
+class RetrievalOptions:
+    """How sentences and images are ranked for each other."""
+
+    ranking: str = option("all", "by reconstruction (I), likelihood (T), both, or SigLIP", "all", *RANKINGS)
+    shortlist: int = option(20, "candidates of a query that a large decoder scores in full; 0 is all")
+
+    def __post_init__(self) -> None:
+        check(RetrievalOptions, vars(self))

@@ -1,0 +1,183 @@
+"""Retrieval in both directions: rank a split's sentences for each image, and its images for each sentence."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from captioner.encoders import ENCODERS
+from captioner.errors import CaptionerError
+from captioner.metrics.ranks import RECALL_AT, rank_summary, ranks
+from captioner.options import RANKINGS, RetrievalOptions
+from captioner.pipeline.evaluate import Split
+from captioner.pipeline.shortlist import log_likelihoods, shortlisted, word_evidence
+
+if TYPE_CHECKING:
+    from captioner.models.minds_eye_pairs import Pairs
+
+PROTOCOLS = ("single", "joined")  # a text is one sentence, or all the sentences of an image
+WEIGHTS = (0, 1, 2, 4, 8, 16, 32, 64)  # of I in T+I
+UNLISTED = -1e6  # puts a pair behind all those on the shortlist
+
+Scores = dict[str, np.ndarray]  # for each protocol, (texts, images); higher is better
+Figures = dict[str, dict[str, float]]  # for each direction, the recalls and ranks
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    figures: dict[str, dict[str, Figures]]  # by ranking, the strongest last, and then by protocol
+    weights: dict[str, float]  # of I in T+I, for each protocol
+    shortlist: int | None  # None if every pair was scored
+
+    def summary(self) -> dict[str, Any]:
+        *_, best = self.figures
+        details = dict(ranking=best, shortlist=self.shortlist, weights=self.weights, rankings=self.figures)
+        return self.figures[best]["single"] | {"retrieval": details}
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """A header and its rows."""
+        recalls = [f"R@{k}" for k in RECALL_AT]
+        return ["Ranking", "Sentences", "Direction", *recalls, "Median rank", "Mean rank"], [
+            [ranking, protocol, direction.replace("_", " "), *(f"{value:.1f}" for value in values.values())]
+            for ranking, protocols in self.figures.items()
+            for protocol, directions in protocols.items()
+            for direction, values in directions.items()
+        ]
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.shortlist:
+            notes.append(
+                f"T is computed for a shortlist: each query's best {self.shortlist} by the decoder's "
+                "bag-of-words evidence, which also orders the rest. --shortlist 0 scores every pair."
+            )
+        if self.weights:
+            weights = ", ".join(f"{weight} for {protocol}" for protocol, weight in self.weights.items())
+            notes.append(f"The weight of I in T+I, chosen on the val split, is {weights} sentences.")
+        return notes
+
+
+class Candidates:
+    """A split's sentences and images, and the ways to score them against each other."""
+
+    def __init__(self, split: Split, shortlist: int) -> None:
+        self.split, self.count = split, len(split.photos)
+        by_image = split.corpus.token_ids(split.images, split.captioner.tokenizer)
+        self.sentences = [sentence for own in by_image for sentence in own]
+        self.owners = np.arange(self.count).repeat([len(own) for own in by_image])
+
+        options, *others = (run.options for run in split.captioner.runs)
+        minds_eye = options.type == "minds-eye" and not others
+        self.has_fast_pairs = minds_eye and options.word_classes
+        self.shortlist = shortlist if 0 < shortlist < self.count and not self.has_fast_pairs else None
+        rebuilds = minds_eye and options.visual_layer
+        siglip = split.corpus.encoder == ENCODERS["siglip"].identity
+        offered = {"T": True, "I": rebuilds, "T+I": rebuilds, "text-tower": siglip}
+        self.rankings = [name for name in RANKINGS if offered[name]]
+
+    @cached_property
+    def likelihood(self) -> Scores:
+        """T: log P(text | image), normalised over the images so that short and common texts gain nothing."""
+        if self.has_fast_pairs:
+            return self._by_protocol(self._pairs.log_likelihoods())
+        if not self.shortlist:
+            every = np.ones((len(self.sentences), self.count), bool)
+            return self._by_protocol(log_likelihoods(self.split, self.sentences, every))
+        guesses = self._by_protocol(word_evidence(self.split, self.sentences))
+        listed = {protocol: shortlisted(guess, self.shortlist) for protocol, guess in guesses.items()}
+        exact = log_likelihoods(self.split, self.sentences, listed["single"] | listed["joined"][self.owners])
+        scores = {}
+        for protocol, values in zip(PROTOCOLS, (exact, self._joined(exact)), strict=True):
+            among_listed = normalised(np.where(listed[protocol], values, -np.inf))
+            scores[protocol] = np.where(listed[protocol], among_listed, UNLISTED + guesses[protocol])
+        return scores
+
+    @cached_property
+    def reconstruction(self) -> Scores:
+        """I: how near the features that a text brings to mind are to the image's, normalised likewise."""
+        return self._by_protocol(-self._pairs.errors())
+
+    def both(self, protocol: str, weight: float) -> np.ndarray:
+        return normalised(self.likelihood[protocol] + weight * self.reconstruction[protocol])
+
+    def best_weight(self, protocol: str) -> float:
+        """The weight for `both` with the highest sum of recalls."""
+
+        def recall(weight: float) -> float:
+            directions = self.figures(protocol, self.both(protocol, weight)).values()
+            return sum(values[f"r{k}"] for values in directions for k in RECALL_AT)
+
+        return max(WEIGHTS, key=recall)
+
+    def text_tower(self) -> Scores:
+        """The cosine of SigLIP's own vectors. The decoder plays no part."""
+        from captioner.encoders.siglip_text import encode_texts
+
+        texts = _unit(encode_texts([text for photo in self.split.photos for text in photo.captions]))
+        images = _unit(self.split.corpus.features(self.split.images, grid=False)[:, 0].astype(np.float32))
+        return {"single": texts @ images.T, "joined": _unit(self._joined(texts)) @ images.T}
+
+    def figures(self, protocol: str, scores: np.ndarray) -> Figures:
+        images = np.arange(self.count)
+        relevant = (self.owners if protocol == "single" else images)[:, None] == images
+        return {
+            "image_to_text": rank_summary(ranks(scores.T, relevant.T)),
+            "text_to_image": rank_summary(ranks(scores, relevant)),
+        }
+
+    @cached_property
+    def _pairs(self) -> "Pairs":
+        from captioner.models.minds_eye_pairs import Pairs
+        from captioner.models.weights import build_model
+
+        features = (self.split.inputs(chunk)[0] for chunk in self.split.chunks("Reading the images"))
+        return Pairs(build_model(self.split.captioner.runs[0]).decoder, features, self.sentences)
+
+    def _by_protocol(self, log_scores: np.ndarray) -> Scores:
+        return {"single": normalised(log_scores), "joined": normalised(self._joined(log_scores))}
+
+    def _joined(self, by_sentence: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(by_sentence, np.searchsorted(self.owners, np.arange(self.count)))
+
+
+def retrieve(split: Split, **given: Any) -> Retrieval:
+    """Recalls and ranks for each ranking that the model offers. `given` are fields of `RetrievalOptions`."""
+    options = RetrievalOptions(**given)
+    candidates = Candidates(split, options.shortlist)
+    if options.ranking not in ("all", *candidates.rankings):
+        raise CaptionerError(
+            f"This model has no --ranking {options.ranking}: I and T+I need one Mind's Eye with its visual "
+            f"layer, and text-tower needs SigLIP's features. Choose from {', '.join(candidates.rankings)}."
+        )
+    figures, weights = {}, {}
+    for ranking in candidates.rankings if options.ranking == "all" else [options.ranking]:
+        match ranking:
+            case "I":
+                scores = candidates.reconstruction
+            case "T":
+                scores = candidates.likelihood
+            case "T+I":
+                validation = Split(split.captioner, split.corpora, "val")
+                same = np.array_equal(validation.images, split.images)
+                tuning = candidates if same else Candidates(validation, options.shortlist)
+                weights = {protocol: tuning.best_weight(protocol) for protocol in PROTOCOLS}
+                scores = {protocol: candidates.both(protocol, weights[protocol]) for protocol in PROTOCOLS}
+            case "text-tower":
+                scores = candidates.text_tower()
+        figures[ranking] = {
+            protocol: candidates.figures(protocol, scores[protocol]) for protocol in PROTOCOLS
+        }
+    return Retrieval(figures, weights, candidates.shortlist if figures.keys() & {"T", "T+I"} else None)
+
+
+def normalised(log_scores: np.ndarray) -> np.ndarray:
+    """Each row as log-probabilities. Near-certain ones stay distinct, since columns are ranked too."""
+    shifted = log_scores - log_scores.max(axis=1, keepdims=True)
+    others = np.exp(shifted)
+    others[np.arange(len(shifted)), shifted.argmax(axis=1)] = 0
+    return shifted - np.log1p(others.sum(axis=1, keepdims=True))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
