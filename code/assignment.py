@@ -1,4 +1,4 @@
-"""Train and test a captioner. The flags are in `captioner/cli/assignment.py`, the rest in `pipeline/course.py`."""
+"""Train and test a captioner. The code is in `captioner/cli/assignment.py` and `pipeline/course.py`."""
 
 from captioner.cli.assignment import main, parse_args, run
 

@@ -1,4 +1,4 @@
-"""Attention, the Transformer block and positional encoding. The code is in `captioner/models/transformer.py`."""
+"""Attention, the block and positional encoding. The code is in `captioner/models/transformer.py`."""
 
 from captioner.models.transformer import (
     AttentionHead,

@@ -5,6 +5,7 @@ from pathlib import Path
 from captioner.errors import CaptionerError
 
 MANIFEST = "run.json"
+DATA = "a store, a data.p, or a dataset's folder or caption file"
 SHIPPED = Path(__file__).parent / "shipped"
 
 

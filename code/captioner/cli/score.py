@@ -1,4 +1,4 @@
-"""Score captions against references: BLEU, METEOR, ROUGE-L and CIDEr, with 95% intervals."""
+"""Score captions against references: BLEU, METEOR, ROUGE-L and CIDEr, with intervals."""
 
 import argparse
 import json

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from captioner.cli.flags import add_images, add_options, given_options
 from captioner.console import printable
-from captioner.locations import existing, find_run
+from captioner.locations import DATA, existing, find_run
 from captioner.options import ENCODER_NAMES, Options
 
 
@@ -25,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     given = given_options(args, Options)
-    existing(args.data, "a store, a data.p, or a dataset's folder or caption file")
+    existing(args.data, DATA)
+    if args.word_vectors not in (None, "", "captions"):
+        existing(Path(args.word_vectors), "a word2vec or GloVe file, or the word `captions`")
     if args.init_from:
         find_run(args.init_from)
 

@@ -60,15 +60,17 @@ class Corpus(ABC):
             for captions in self.raw_captions(images)
         ]
 
-    def examples(self, split: str, tokenizer: Tokenizer, grid: bool, window: int | None = None) -> Examples:
-        """A split, with each caption cut to `window` labels."""
+    def examples(
+        self, split: str, tokenizer: Tokenizer, grid: bool, window: int | None = None, augment: int = 0
+    ) -> Examples:
+        """A split, with each caption cut to `window` labels, and `augment` extra views to train on."""
         images = self.split(split)
         captions = self.token_ids(images, tokenizer)
         if window:
             captions = [[caption[: window + 1] for caption in own] for own in captions]
 
-        def read(chosen: np.ndarray, augment: np.random.Generator | None) -> np.ndarray:
-            views = augment.integers(self.views, size=len(chosen)) if augment else None
+        def read(chosen: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+            views = rng.integers(1 + augment, size=len(chosen)) if rng and augment else None
             return self.features(images[chosen], grid, views)
 
         return Examples(captions, read)

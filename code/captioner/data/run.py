@@ -140,9 +140,8 @@ def is_run(folder: Path) -> bool:
 def claimed(folder: Path) -> Iterator[None]:
     """Hold the sole right to write a run in `folder`, which must be new, empty or a run already."""
     with writing(folder):
-        if folder.exists() and not is_run(folder):
-            if not folder.is_dir() or any(not _is_leftover(path.name) for path in folder.iterdir()):
-                raise CaptionerError(f"{folder} exists and is not a run. Choose a new or an empty folder.")
+        if folder.exists() and not (is_run(folder) or _is_unused(folder)):
+            raise CaptionerError(f"{folder} exists and is not a run. Choose a new or an empty folder.")
         folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / LOCK):
         with atomic_file(folder / f".probe{PARTIAL}") as scratch:  # find a full disk now, not after training
@@ -155,8 +154,11 @@ def arrays_digest(arrays: Arrays) -> str:
     return _digest(safetensors.numpy.save(arrays))
 
 
-def _is_leftover(name: str) -> bool:
-    return name in (LOCK, ".DS_Store") or bool(OURS.fullmatch(name))
+def _is_unused(folder: Path) -> bool:
+    """Empty, but for what a run leaves behind if it is killed before its first save."""
+    return folder.is_dir() and all(
+        path.name in (LOCK, ".DS_Store") or OURS.fullmatch(path.name) for path in folder.iterdir()
+    )
 
 
 def _manifest(folder: Path) -> dict:

@@ -9,7 +9,10 @@ from captioner.data.tokenizers import WORD_START, SentencePieceTokenizer, Tokeni
 from captioner.decoding.language import Language
 from captioner.metrics.cider import DocumentFrequencies
 
-FUNCTION_WORDS = ["a", "an", "the", "and", "or", "but", "while", "as", "that", "of", "in", "on", "at", "to", "with", "for", "from", "by", "into", "onto", "through", "near", "next", "over", "under", "across", "against", "along", "behind", "beside", "between", "towards", "toward", "is", "are", "his", "its", "their"]
+FUNCTION_WORDS = (
+    "a an the and or but while as that of in on at to with for from by into onto through near next over "
+    "under across against along behind beside between towards toward is are his its their"
+)
 RARELY_LAST = 0.1  # "of" never ends an English caption, but "a" may well end one in another language
 
 
@@ -22,7 +25,7 @@ def count_statistics(
     uses = np.bincount(np.fromiter(chain.from_iterable(flat), int), minlength=len(tokenizer))
     endings = np.bincount(np.array([caption[-1] for caption in flat], int), minlength=len(tokenizer))
     prefix = WORD_START if isinstance(tokenizer, SentencePieceTokenizer) else ""
-    suspects = np.array([tokenizer.ids.get(prefix + word, tokenizer.pad) for word in FUNCTION_WORDS])
+    suspects = np.array([tokenizer.ids.get(prefix + word, tokenizer.pad) for word in FUNCTION_WORDS.split()])
     return DocumentFrequencies.count(bare).to_arrays() | {
         "lengths": np.bincount(np.fromiter(map(len, flat), int)),
         "bad_endings": np.unique(suspects[endings[suspects] <= RARELY_LAST * uses[suspects]]),

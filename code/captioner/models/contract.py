@@ -45,6 +45,12 @@ class Decoder(Module):
         self.image_embedding.adapt(features)
         self.classifier.bias.assign(np.log((word_counts + 1) / (word_counts + 1).mean()))
 
+    def freeze_embedding(self) -> None:
+        """Fix the word vectors. Output weights that were tied to them become a matrix of their own."""
+        self.embedding.trainable = False
+        if isinstance(self.classifier, Classifier):
+            self.classifier = Classifier(Embedding(self.vocab_size, self.embedding.output_dim))
+
     def call(
         self,
         encoded_images: Tensor,

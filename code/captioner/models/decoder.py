@@ -83,7 +83,7 @@ class RNNDecoder(Decoder):
 
     def _image(self, features: Tensor, training: bool) -> Tensor:
         image = self.image_embedding(features[:, 0], training=training)
-        return self.entrance(image) if self.entrance else tf.zeros_like(image)
+        return self.entrance(image) if self.entrance else 0 * image
 
     def _embed(self, tokens: Tensor, dtype: tf.DType) -> Tensor:
         return tf.cast(self.embedding(tokens) * self.embedding.output_dim**0.5, dtype)

@@ -118,16 +118,14 @@ class ImageCaptionModel(keras.Model):
                 with tf.GradientTape() as tape:
                     totals = self.test_batch(Batch(*(p[k::2] for p in batch)), training=True)
                     loss = (totals[0] + sum(self.losses)) / usual_tokens
-                r.append(
-                    [totals] + tape.gradient(loss, self.trainable_variables, unconnected_gradients="zero")
-                )
+                r.append([totals] + tape.gradient(loss, self.trainable_variables))
             r = [tf.add_n(x) for x in zip(*r)]
             self.optimizer.apply(r[1:], self.trainable_variables)
             return r[0]
         with tf.GradientTape() as tape:
             totals = self.test_batch(batch, training=True)
             loss = (totals[0] + sum(self.losses)) / usual_tokens
-        gradients = tape.gradient(loss, self.trainable_variables, unconnected_gradients="zero")
+        gradients = tape.gradient(loss, self.trainable_variables)
         self.optimizer.apply(gradients, self.trainable_variables)
         return totals
 

@@ -10,7 +10,7 @@ CellState = tuple[Tensor, ...]  # the output comes first; an LSTM's memory follo
 
 
 def gru(x: Tensor, h: Tensor, state: CellState) -> CellState:
-    """Cho et al., 2014. In every cell, `x` and `h` are the gates' shares from the input and the last output."""
+    """Cho et al., 2014. In every cell, `x` and `h` are the projected input and last output."""
     (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = tf.split(x, 3, -1), tf.split(h, 3, -1)
     new = tf.tanh(x_new + tf.sigmoid(x_reset + h_reset) * h_new)
     return (new + tf.sigmoid(x_keep + h_keep) * (state[0] - new),)

@@ -1,4 +1,4 @@
-"""A decoder's `start` and `step` as functions of flat, named tensors, which TensorFlow or OpenVINO can run."""
+"""A decoder's `start` and `step` as functions of named tensors, which TensorFlow or OpenVINO can run."""
 
 from collections.abc import Callable
 from functools import partial

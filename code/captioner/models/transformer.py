@@ -155,7 +155,7 @@ class TransformerBlock(Module):
         visible: Tensor | None = None,
         training: bool = False,
     ) -> BlockOutput:
-        """Run the words `x`, which follow those in `past`. Several rows of `x` may share a row of `context`."""
+        """Run the words `x`, which follow those in `past`. Adjacent rows may share a row of `context`."""
         rows, images, width = tf.shape(x)[0], tf.shape(context.keys)[0], x.shape[-1]
 
         y = self._read(x)

@@ -11,6 +11,7 @@ from captioner.backend import keras
 from captioner.data.run import Arrays, Run
 from captioner.errors import CaptionerError
 from captioner.models.contract import Decoder
+from captioner.models.finetuned import FineTuned
 from captioner.models.model import ImageCaptionModel
 from captioner.options import DECODERS
 
@@ -23,7 +24,10 @@ def decoder_class(kind: str) -> type[Decoder]:
 def build_model(run: Run) -> ImageCaptionModel:
     """The model that `run` describes, with its weights if it has any."""
     sizes = dict(vocab_size=run.vocab_size, window_size=run.window_size)
-    model = ImageCaptionModel(decoder_class(run.options.type)(**sizes, **run.options.architecture))
+    decoder = decoder_class(run.options.type)(**sizes, **run.options.architecture)
+    if run.options.freeze_vectors:
+        decoder.freeze_embedding()
+    model = ImageCaptionModel(FineTuned(decoder, run.options.grid) if run.options.finetune else decoder)
     model.build((None, *run.feature_shape))
     if run.weights:
         set_weights(model.decoder, run.weights)
@@ -60,7 +64,7 @@ def _named(part: Any, seen: set[int], path: str = "") -> Iterator[tuple[str, ker
     elif isinstance(part, keras.layers.Layer):
         seen.add(id(part))
         for name, child in sorted(vars(part).items()):
-            if name == "_embeddings" or not name.startswith("_"):
+            if name in ("_embeddings", "_kernel") or not name.startswith("_"):
                 yield from _named(child, seen, f"{path}{name.lstrip('_')}.")
     elif isinstance(part, list):
         for index, child in enumerate(part):

@@ -102,7 +102,7 @@ class Captioner:
                 identity: Features(*(part[None] for part in features))
                 for identity, features in zip(self._encoders, results, strict=True)
             }
-            yield [decoder_input(batches[str(run.encoder)], run.options.grid) for run in self.runs]
+            yield [decoder_input(batches[str(run.encoder)], run.options.reads_grid) for run in self.runs]
 
     def search(self, inputs: Inputs, options: DecodeOptions) -> list[list[Caption]]:
         """Each image's candidates, best first. Its random draws are seeded by its own features."""

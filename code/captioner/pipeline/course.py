@@ -72,7 +72,7 @@ def train_model(
     args: Namespace,
     valid: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> list[Result]:
-    """Train for `args.epochs` under one learning-rate schedule. Gives each epoch's (loss, accuracy, perplexity)."""
+    """Train for `args.epochs` under one schedule. Gives each epoch's (loss, accuracy, perplexity)."""
     train, *test = (
         model.examples(np.asarray(rows)[:, : _window(model, args) + 1], features, pad_idx)
         for rows, features in [(captions, img_feats), *([valid] if valid and args.check_valid else [])]

@@ -64,7 +64,7 @@ class Split:
     def inputs(self, chosen: np.ndarray) -> Inputs:
         """The features of `photos[chosen]`."""
         members = zip(self.corpora, self._images_in, self.captioner.runs, strict=True)
-        return [corpus.features(images[chosen], run.options.grid) for corpus, images, run in members]
+        return [corpus.features(images[chosen], run.options.reads_grid) for corpus, images, run in members]
 
     def chunks(self, description: str) -> Iterator[np.ndarray]:
         count = len(self.photos)

@@ -1,6 +1,7 @@
 """From data to a run folder: fit a tokenizer, train, validate, keep the best, and save after every epoch."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,12 @@ from captioner.console import notice
 from captioner.data.corpus import Corpus
 from captioner.data.run import Run, claimed, is_run
 from captioner.data.tokenizers import SentencePieceTokenizer, Tokenizer, WordTokenizer
+from captioner.data.vectors import Vectors, read_vectors, train_vectors
+from captioner.encoders import ENCODERS, TRUNK
 from captioner.errors import CaptionerError
 from captioner.options import Options, check_training_options, flag
 from captioner.pipeline.sources import check_fit, open_corpus, origin_of
+from captioner.training.cluster import is_chief
 from captioner.training.recipes import choose_options
 
 WINDOW = 256  # positions that a decoder tells apart
@@ -34,14 +38,18 @@ def train(
     folder, origin = Path(output), origin_of(data, images, limit)
     parent = Run.open(given["init_from"]) if given.get("init_from") else None
     check_training_options({"type": parent.options.type, **given} if parent else given)
-    with claimed(folder):
+    with claimed(folder) if is_chief() else nullcontext():
         if is_run(folder) and not (resume or overwrite):
             raise CaptionerError(
                 f"{folder} already holds a run. Add --resume or --overwrite, or choose another."
             )
         run = Run.open(folder) if resume and is_run(folder) else None
         earlier = run or parent
-        corpus = open_corpus(origin, encoder or (earlier.encoder if earlier else None))
+        encoder = encoder or (earlier.encoder if earlier else None)
+        if parent and given.get("finetune"):
+            encoder = _trunk_of(parent)
+        corpus = open_corpus(origin, encoder, given.get("augment", run.options.augment if run else 0))
+        vectors: Vectors = {}
         for split in ("train", "val"):
             corpus.split(split)
         if run:
@@ -50,20 +58,23 @@ def train(
                 notice(f"{folder} has finished already.")
                 return run
         else:
-            if parent:
+            if parent and not given.get("finetune"):
                 check_fit(parent, corpus)
             run = _new_run(choose_options(given, corpus, parent), corpus, parent)
+            vectors = _word_vectors(run, corpus, given) if run.options.word_vectors else {}
         run.origin = replace(origin, fingerprint=corpus.fingerprint)
 
+        from captioner.training.distribution import find_strategy
         from captioner.training.trainer import Trainer
 
-        Trainer(run, corpus, folder, parent).train()
+        with strategy.scope() if (strategy := find_strategy()) else nullcontext():
+            Trainer(run, corpus, folder, parent, vectors).train()
     return run
 
 
 def _new_run(options: Options, corpus: Corpus, parent: Run | None) -> Run:
     tokenizer = _fit_tokenizer(options, corpus, parent)
-    shape = corpus.features(np.arange(1), options.grid).shape[1:]
+    shape = corpus.features(np.arange(1), options.reads_grid).shape[1:]
     return Run(options, len(tokenizer), WINDOW, shape, tokenizer, corpus.encoder, origin=None)
 
 
@@ -83,6 +94,37 @@ def _fit_tokenizer(options: Options, corpus: Corpus, parent: Run | None) -> Toke
     if options.tokenizer == "sentencepiece":
         return SentencePieceTokenizer.fit(captions, options.vocab_size, options.ascii)
     return WordTokenizer.fit(captions, options.min_count, options.ascii)
+
+
+def _trunk_of(parent: Run) -> str:
+    if parent.encoder not in (ENCODERS["resnet50"].identity, TRUNK.identity):
+        raise CaptionerError(
+            "--finetune trains ResNet-50. Give --init-from a run on that encoder's features."
+        )
+    return TRUNK.identity
+
+
+def _word_vectors(run: Run, corpus: Corpus, given: Mapping[str, Any]) -> Vectors:
+    """Also sets the embedding's width to that of a file's vectors."""
+    options, name = run.options, run.options.embedding_option
+    captions = [caption for own in corpus.token_ids(corpus.split("train"), run.tokenizer) for caption in own]
+    if options.word_vectors == "captions":
+        return train_vectors(captions, getattr(options, name), options.seed)
+    if options.tokenizer == "sentencepiece":
+        raise CaptionerError("A file's vectors are those of whole words. Use --tokenizer words.")
+    vectors = read_vectors(Path(options.word_vectors), run.tokenizer)
+    width = len(next(iter(vectors.values())))
+    if given.get(name, width) != width:
+        raise CaptionerError(
+            f"The vectors in {options.word_vectors} are {width} wide. Leave out {flag(name)}."
+        )
+    run.options = replace(options, **{name: width})  # type: ignore[arg-type]
+    used = [token for caption in captions for token in caption[1:-1] if token != run.tokenizer.unk]
+    notice(
+        f"{options.word_vectors} covers {len(vectors):,} of the {len(set(used)):,} words in the vocabulary, "
+        f"and {np.isin(used, list(vectors)).mean():.1%} of their uses."
+    )
+    return vectors
 
 
 def _check_resumable(run: Run, corpus: Corpus, given: Mapping[str, Any]) -> None:

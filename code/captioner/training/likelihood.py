@@ -35,7 +35,7 @@ def schedule(model: ImageCaptionModel, options: Options, lr: float, steps: int) 
 def train_epochs(
     model: ImageCaptionModel, examples: Examples, options: Options, done: int = 0
 ) -> Iterator[tuple[Result, float]]:
-    """The result and the seconds of each epoch after the first `done`. Its batches depend on its number alone."""
+    """Each epoch's result and seconds, after the first `done`. Its batches depend on its number alone."""
     for epoch in range(done, options.epochs):
         started = time.perf_counter()
         result = model.train_epoch(examples, options.batch_size, np.random.default_rng([options.seed, epoch]))
@@ -48,5 +48,6 @@ def check_finite(model: ImageCaptionModel, loss: float, when: str, flag: str) ->
         math.isfinite(loss) and all(np.isfinite(weight.numpy()).all() for weight in model.trainable_weights)
     ):
         raise CaptionerError(
-            f"The loss became NaN or infinite in {when}. Weights saved before that are kept. Try a smaller {flag}."
+            f"The loss became NaN or infinite in {when}. Weights saved before that are kept. "
+            f"Try a smaller {flag}."
         )

@@ -33,13 +33,16 @@ class FusedAdam(keras.optimizers.Adam):
     def _apply_weight_decay(self, variables: list) -> None:
         """Decaying costs as much as the update itself, so several steps' worth is applied at once."""
 
-        def decay() -> None:
+        def decay(strategy: tf.distribute.Strategy) -> None:
             kept = (1 - self.learning_rate * self.weight_decay) ** self.DECAY_EVERY
             for variable in filter(self._use_weight_decay, variables):
-                variable.assign(variable * kept)
+                strategy.extended.update(variable.value, lambda copy: copy.assign(copy * kept))
+
+        def if_due(strategy: tf.distribute.Strategy) -> None:
+            tf.cond(self.iterations % self.DECAY_EVERY == 0, lambda: decay(strategy), lambda: None)
 
         if self.weight_decay:
-            tf.cond(self.iterations % self.DECAY_EVERY == 0, decay, lambda: None)
+            tf.distribute.get_replica_context().merge_call(if_due)
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
         index = self._get_variable_index(variable)

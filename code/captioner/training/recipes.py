@@ -17,6 +17,7 @@ SMALL_DATASET = 10_000  # captions
 FEWEST_STEPS = 400
 MOST_EPOCHS = 40
 FURTHER_TRAINING = dict(lr=5e-4, self_critical_epochs=0)
+FINE_TUNING = dict(lr=3e-5, epochs=2)
 
 
 def course_options(given: Mapping[str, Any]) -> Options:
@@ -35,7 +36,17 @@ def choose_options(given: Mapping[str, Any], corpus: Corpus, parent: Run | None 
     given = {**given, **inherited}
     check_training_options(given)
     recipe = _recipe(given) | _optimizer_defaults(given) | (FURTHER_TRAINING if parent else {})
+    recipe |= FINE_TUNING if given.get("finetune") else {}
     recipe["grid"] = recipe.get("grid", False) and corpus.has_grid
+    if DECODERS[given.get("type", Options.type)].needs_grid and not given.get("grid", recipe["grid"]):
+        raise CaptionerError(
+            f"--type {given['type']} needs a feature grid. Use a store that has one, and no --no-grid."
+        )
+    recipe["augment"] = corpus.views - 1
+    if given.get("augment", 0) > recipe["augment"]:
+        raise CaptionerError(
+            f"{corpus.path} lacks those views. Prepare it with --augment {given['augment']}."
+        )
     if corpus.tokenizer:
         recipe["tokenizer"] = "course"
     captions = sum(map(len, corpus.raw_captions(corpus.split("train"))))
@@ -59,8 +70,9 @@ def _optimizer_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _inherited(given: Mapping[str, Any], parent: Run) -> dict[str, Any]:
     """The options that are built into `parent`'s weights."""
-    names = ["type", "grid", "tokenizer", "ascii", *parent.options.architecture]
+    names = ["type", "grid", "tokenizer", "ascii", "freeze_vectors", *parent.options.architecture]
     inherited = {name: getattr(parent.options, name) for name in names}
+    inherited |= {"finetune": True} if parent.options.finetune else {}
     for name in given.keys() & inherited.keys():
         if "dropout" in name:
             del inherited[name]

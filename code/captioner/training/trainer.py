@@ -4,16 +4,19 @@ from pathlib import Path
 
 import numpy as np
 
-from captioner.backend import keras
+from captioner.backend import keras, tf
 from captioner.console import notice
 from captioner.data.corpus import Corpus
-from captioner.data.run import Epoch, Run
+from captioner.data.run import Arrays, Epoch, Run
+from captioner.data.vectors import Vectors, with_vectors
 from captioner.decoding import Stepper, decode
 from captioner.decoding.statistics import count_statistics, language_of, usual_max_length
 from captioner.metrics import score
 from captioner.models.stepping import tensorflow_stepper
 from captioner.models.weights import build_model, get_weights, parameter_count, set_weights
 from captioner.options import DecodeOptions
+from captioner.training.cluster import is_chief
+from captioner.training.distribution import DistributedModel
 from captioner.training.likelihood import adapt, schedule, train_epochs
 from captioner.training.self_critical import self_critical_epochs, steps_in_an_epoch
 
@@ -22,18 +25,26 @@ IMAGES_SEARCHED_TOGETHER = 200
 
 
 class Trainer:
-    def __init__(self, run: Run, corpus: Corpus, folder: Path, parent: Run | None = None) -> None:
+    def __init__(self, run: Run, corpus: Corpus, folder: Path, parent: Run | None, vectors: Vectors) -> None:
         self.run, self.corpus, self.folder, self.options = run, corpus, folder, run.options
         self.examples, self.validation = (
-            corpus.examples(split, run.tokenizer, run.options.grid) for split in ("train", "val")
+            corpus.examples(split, run.tokenizer, run.options.reads_grid, augment=run.options.augment)
+            for split in ("train", "val")
         )
         keras.utils.set_random_seed(run.options.seed)
         self.model = build_model(run)
+        if tf.distribute.has_strategy():
+            self.model = DistributedModel(self.model.decoder)
         if not run.history:
             run.statistics = count_statistics(self.examples.captions, run.tokenizer)
             adapt(self.model, self.examples)
+            decoder = self.model.decoder
             if parent:
-                set_weights(self.model.decoder, parent.weights, grow=True)
+                newly_tuned = run.options.finetune and not parent.options.finetune
+                set_weights(decoder.inner if newly_tuned else decoder, parent.weights, grow=True)
+            if vectors:
+                table = decoder.embedding.embeddings
+                table.assign(with_vectors(table.numpy(), vectors))
         run.parameters = parameter_count(self.model)
         self.language = language_of(run.tokenizer, run.statistics)
 
@@ -48,8 +59,7 @@ class Trainer:
             self._likelihood()
         if self.options.self_critical_epochs:
             self._self_critical()
-        run.checkpoint = {}
-        run.save(self.folder)
+        self._save(checkpoint={})
 
     def _likelihood(self) -> None:
         options, done = self.options, self._done(LIKELIHOOD)
@@ -62,7 +72,8 @@ class Trainer:
             self._record(epoch, best=all(valid.loss < (other.val_loss or 0) for other in self.run.history))
             notice(
                 f"Epoch {len(self.run.history)}/{options.epochs}: loss {result.loss:.3f}, validation loss "
-                f"{valid.loss:.3f}, perplexity {valid.perplexity:.2f}, accuracy {valid.accuracy:.3f} ({seconds:.0f} s)"
+                f"{valid.loss:.3f}, perplexity {valid.perplexity:.2f}, accuracy {valid.accuracy:.3f} "
+                f"({seconds:.0f} s)"
             )
             if self._out_of_patience():
                 notice(f"Stopping early: epoch {self.run.best_epoch} is still the best.")
@@ -114,10 +125,14 @@ class Trainer:
         run.history.append(epoch)
         if best:
             run.weights, run.best_epoch = get_weights(self.model.decoder), len(run.history)
-        run.checkpoint = {
-            str(index): np.array(variable.numpy()) for index, variable in enumerate(self._variables())
-        }
-        run.save(self.folder)
+        self._save(
+            {str(index): np.array(variable.numpy()) for index, variable in enumerate(self._variables())}
+        )
+
+    def _save(self, checkpoint: Arrays) -> None:
+        self.run.checkpoint = checkpoint
+        if is_chief():
+            self.run.save(self.folder)
 
     def _variables(self) -> list[keras.Variable]:
         """All that training changes: the weights, the dropout's seeds and the optimizer's state."""

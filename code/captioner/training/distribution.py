@@ -1,0 +1,52 @@
+"""The same hand-written step on several GPUs or machines, each of which takes a share of every batch."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from captioner.backend import keras, tf
+from captioner.data.batches import Batch
+from captioner.errors import CaptionerError
+from captioner.models.layers import Tensor
+from captioner.models.model import ImageCaptionModel
+from captioner.training.cluster import in_cluster
+
+
+@cache
+def find_strategy() -> tf.distribute.Strategy | None:
+    """A cluster must be joined before TensorFlow has run anything."""
+    if in_cluster():
+        return tf.distribute.MultiWorkerMirroredStrategy()
+    if len(tf.config.list_physical_devices("GPU")) > 1:
+        return tf.distribute.MirroredStrategy()
+    return None
+
+
+class DistributedModel(ImageCaptionModel):
+    """Every replica draws the same batch and keeps its own rows. The optimizer sums their gradients."""
+
+    def __init__(self, decoder: keras.layers.Layer) -> None:
+        super().__init__(decoder)
+        self.built = True
+        self._distributed = cache(_on_every_replica)
+
+    def run(self, step: Callable, batch: Batch, *constants: np.generic) -> Tensor:
+        try:
+            return super().run(self._distributed(step), batch, *constants)
+        except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
+            raise CaptionerError("A worker was lost. Start all of them again with --resume.") from error
+
+
+def _on_every_replica(step: Callable) -> Callable:
+    strategy = tf.distribute.get_strategy()
+
+    def on_own_rows(batch: Batch, *constants: Tensor) -> Tensor:
+        replica, count = tf.distribute.get_replica_context(), tf.shape(batch.tokens)[0]
+        replicas = replica.num_replicas_in_sync
+        rows = tf.range(replica.replica_id_in_sync_group, tf.maximum(count, replicas), replicas)
+        own = Batch(*(tf.gather(part, rows % count) for part in batch))
+        real = tf.cast(rows < count, tf.float32)  # with too few rows to go round, a repeat counts for nothing
+        return step(own._replace(weights=own.weights * real[:, None]), *constants)
+
+    return lambda *inputs: strategy.reduce("SUM", strategy.run(on_own_rows, inputs), axis=None)

@@ -1,0 +1,108 @@
+"""Real processes that are killed, and two workers on loopback."""
+
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from captioner.data.run import Run, is_run
+
+pytestmark = pytest.mark.slow
+
+TINY = "--hidden-size 16 --layers 1 --ff-size 16 --batch-size 25 --patience 0"
+REPORT_WEIGHTS = """
+import sys, captioner
+from captioner.data.run import arrays_digest
+options = dict(hidden_size=16, layers=1, ff_size=16, batch_size=25, dropout=0.0, feature_dropout=0.0, patience=0)
+run = captioner.train(sys.argv[1], sys.argv[2], resume=True, epochs=int(sys.argv[3]), **options)
+print(arrays_digest(run.weights))
+"""
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def saved_epochs(folder):
+    return len(json.loads((folder / "run.json").read_text())["history"]) if is_run(folder) else 0
+
+
+def test_training_killed_twenty_times_ends_as_an_unbroken_run(store, tmp_path):
+    def start(folder):
+        flags = f"{TINY} --epochs 80 --self-critical-epochs 10 --resume".split()
+        command = [sys.executable, "-m", "captioner", "train", store, "-o", folder, *flags]
+        return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    assert start(tmp_path / "unbroken").wait() == 0
+    rng, folder = random.Random(0), tmp_path / "killed"
+    for kill in range(20):
+        before, process = saved_epochs(folder), start(folder)
+        if kill % 4:  # the other kills come while it starts up
+            wait_for(lambda: saved_epochs(folder) > before or process.poll() is not None)  # noqa: B023
+        time.sleep(rng.uniform(0, 0.5 if kill % 4 else 3))
+        process.kill()
+        process.wait()
+        assert not (folder / "run.json").exists() or len(Run.open(folder).history) >= before
+    assert start(folder).wait() == 0
+    killed, unbroken = Run.open(folder), Run.open(tmp_path / "unbroken")
+    assert [(e.loss, e.reward) for e in killed.history] == [(e.loss, e.reward) for e in unbroken.history]
+    np.testing.assert_equal(killed.weights, unbroken.weights)
+
+
+@pytest.fixture
+def start_workers(store):
+    started = []
+
+    def start(folders, epochs):
+        """One process a folder: a cluster, if there are several."""
+        addresses = []
+        for _ in folders:
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                addresses.append(f"127.0.0.1:{free.getsockname()[1]}")
+        for index, folder in enumerate(folders):
+            config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
+            env = {"CAPTIONER_PRECISION": "float32", "TF_CONFIG": json.dumps(config) if folders[1:] else ""}
+            command = [sys.executable, "-c", REPORT_WEIGHTS, store, folder, str(epochs)]
+            started.append(subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE))
+        return started[-len(folders) :]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def finish(workers):
+    digests = [worker.communicate(timeout=240)[0] for worker in workers]
+    assert [worker.returncode for worker in workers] == [0] * len(workers)
+    return digests
+
+
+def test_two_workers_train_as_one_and_only_the_chief_writes(start_workers, tmp_path):
+    first, second = finish(start_workers([tmp_path / "chief", tmp_path / "other"], epochs=3))
+    finish(start_workers([tmp_path / "alone"], epochs=3))
+    assert first == second
+    assert not (tmp_path / "other").exists()
+    two, one = ([(e.loss, e.val_loss) for e in Run.open(tmp_path / n).history] for n in ("chief", "alone"))
+    np.testing.assert_allclose(two, one, rtol=1e-3)
+
+
+def test_a_job_that_lost_a_worker_resumes(start_workers, tmp_path):
+    workers = start_workers([tmp_path] * 2, epochs=30)
+    wait_for(lambda: saved_epochs(tmp_path) >= 2)
+    workers[1].kill()
+    assert workers[0].wait(timeout=240) != 0
+    earlier = Run.open(tmp_path).history
+    first, second = finish(start_workers([tmp_path] * 2, epochs=30))
+    history = Run.open(tmp_path).history
+    assert (first, history[: len(earlier)]) == (second, earlier)
+    assert len(earlier) < len(history) == 30
