@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from test_decoders import make
 
 from captioner.errors import CaptionerError
 from captioner.models.attention import AttentionDecoder, GridAttention
 from captioner.models.stepping import tensorflow_stepper
+from test_decoders import make
 
 
 @pytest.mark.parametrize("score", ["bahdanau", "luong"])

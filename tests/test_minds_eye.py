@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from test_decoders import CAPTIONS, log_softmax
 
 from captioner.backend import keras, tf
 from captioner.data.batches import Examples
 from captioner.models.minds_eye import MindsEyeDecoder
 from captioner.models.minds_eye_pairs import Pairs
 from captioner.models.word_classes import MaxEntropy, histories
+from test_decoders import CAPTIONS, log_softmax
 
 COUNTS = np.array([0, 0, 50, 3, 40, 9, 8, 30, 2, 1, 20, 7, 6])
 CLASSES = [[2, 4, 7, 10], [5, 6, 11, 12], [3, 8, 9, 0], [1]]

@@ -39,10 +39,10 @@ DECODERS = {
     ),
     "minds-eye": Kind(
         "minds_eye.MindsEyeDecoder",
-        dict(hidden_size=100, embed_size=128, class_size=50, reconstruction_weight=5.0)
+        dict(hidden_size=100, embed_size=128, class_size=50, reconstruction_weight=10.0)
         | dict(image_input=True, visual_layer=True, word_classes=True, max_entropy=True)
         | dict(dropout=0.1, feature_dropout=0.3),
-        dict(lr=8e-3),
+        dict(epochs=6, lr=1.2e-2),
     ),
 }
 
@@ -97,7 +97,7 @@ class Options:
     attention_size: int = option(64, "width of its keys and queries", low=1)
     image_input: bool = option(True, "feed the image to half of the layer s (Mind's Eye)")
     visual_layer: bool = option(True, "add the layer u, which rebuilds the image from the words (Mind's Eye)")
-    reconstruction_weight: float = option(5.0, "weight of u's error in the loss (Mind's Eye)")
+    reconstruction_weight: float = option(10.0, "weight of u's error in the loss (Mind's Eye)")
     word_classes: bool = option(True, "predict a word's frequency class, then the word (Mind's Eye)")
     class_size: int = option(50, "words in such a class (Mind's Eye)", low=1, high=1000)
     max_entropy: bool = option(True, "add maximum-entropy features of the last three words (Mind's Eye)")

@@ -32,8 +32,8 @@ class Reconstruction(Module):
 
     def __init__(self, size: int, feature_size: int) -> None:
         super().__init__()
-        self.pace = (size * feature_size) ** -0.5
-        self.rebuild = Linear(size, feature_size, use_bias=False)
+        self.pace = feature_size**-0.5  # R is the kernel times this, which suits Adam's steps
+        self.rebuild = Linear(size, feature_size, use_bias=False, gain=0.1)
 
     def target(self, features: Tensor) -> Tensor:
         """v R' (B, size), which is all that the error needs of an image."""
@@ -65,7 +65,7 @@ class MindsEyeDecoder(Decoder):
         word_classes: bool = True,
         max_entropy: bool = True,
         class_size: int = 50,
-        reconstruction_weight: float = 5.0,
+        reconstruction_weight: float = 10.0,
         dropout: float = 0.0,
         feature_dropout: float = 0.0,
         **kwargs: Any,

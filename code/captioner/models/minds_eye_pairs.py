@@ -6,6 +6,7 @@ common beginnings, and a word's probability needs just the classes and its own c
 
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
+from typing import cast
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Pairs:
 
     def __init__(self, model: Decoder, features: Iterable[np.ndarray], sentences: Sequence[Caption]) -> None:
         """`model` is a Mind's Eye, fine-tuned or not, and `features` come in batches."""
-        self.decoder: MindsEyeDecoder = getattr(model, "inner", model)
+        self.decoder = cast(MindsEyeDecoder, getattr(model, "inner", model))
         self.sentences = sentences
         starts = [model.start(tf.constant(batch)) for batch in features]
         self.images = {name: np.concatenate([state[name] for state in starts]) for name in starts[0]}

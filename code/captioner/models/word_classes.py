@@ -13,7 +13,7 @@ HISTORY = 3  # words that the maximum-entropy features look back
 
 
 def histories(tokens: Tensor, positions: Tensor) -> Tensor:
-    """Each token (B, L) and those before it, latest first, as (B, L, HISTORY). A caption is preceded by -1."""
+    """Each token and those before it, latest first: (B, L, HISTORY). Before a caption stands -1."""
     earlier = [tf.where(positions >= back, tf.roll(tokens, back, axis=1), -1) for back in range(HISTORY)]
     return tf.stack(earlier, axis=-1)
 
@@ -23,7 +23,7 @@ class MaxEntropy(Module):
 
     BUCKETS = 16381  # a prime, and small enough for a dense update
     MULTIPLIER = 509  # keeps each product below 2 ** 24, so the hash is exact even in float32
-    PACE = 1.0
+    PACE = 0.35  # learning slowly keeps them from memorising the training captions
     DROPOUT = 0.3
 
     def __init__(self, width: int) -> None:
@@ -63,7 +63,7 @@ class ClassOutput(Module):
         self.classes.bias.assign(np.log(totals / totals.mean()))
 
     def log_probs(self, classifier: Classifier, x: Tensor, shortcuts: Tensor) -> Tensor:
-        """Log-probabilities (N, V) from `x` (N, E) and the scores (N, S + C) that seats and classes get besides.
+        """Log-probabilities (N, V), from `x` (N, E) and further scores (N, S + C) for seats and classes.
 
         Products with one-hot matrices move values between words and classes far faster than gathers do.
         """

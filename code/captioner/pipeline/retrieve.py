@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from captioner.models.minds_eye_pairs import Pairs
 
 PROTOCOLS = ("single", "joined")  # a text is one sentence, or all the sentences of an image
-WEIGHTS = (0, 1, 2, 4, 8, 16, 32, 64)  # of I in T+I
+WEIGHTS = (0, 0.25, 0.5, 1, 2, 4, 8, 16)  # of I in T+I
 UNLISTED = -1e6  # puts a pair behind all those on the shortlist
 
 Scores = dict[str, np.ndarray]  # for each protocol, (texts, images); higher is better
