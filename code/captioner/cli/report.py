@@ -6,7 +6,7 @@ from pathlib import Path
 from captioner.cli.flags import add_images, add_options, given_options
 from captioner.console import printable
 from captioner.errors import CaptionerError
-from captioner.locations import existing, find_run
+from captioner.locations import DATA, existing, find_run
 from captioner.options import DecodeOptions, check
 
 
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
     for folder in args.runs:
         find_run(folder)
     if args.data:
-        existing(args.data, "a store, a data.p, or a dataset's folder or caption file")
+        existing(args.data, DATA)
     if args.output.suffix.lower() not in (".html", ".htm") or args.output.is_dir():
         raise CaptionerError(f"-o names the page to write, such as report.html, not {args.output}.")
 

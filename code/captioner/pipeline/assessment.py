@@ -1,0 +1,136 @@
+"""A run's results on the test split. Each is computed once, and then read from the cache."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from captioner.console import notice
+from captioner.data.run import Run, arrays_digest
+from captioner.data.shard import digest
+from captioner.errors import CaptionerError
+from captioner.files import atomic_file, cache_dir
+from captioner.locations import find_run
+from captioner.metrics import Scores
+from captioner.metrics.meteor import english, meteor
+from captioner.metrics.scores import Metric
+from captioner.options import DecodeOptions
+from captioner.pipeline.evaluate import Evaluation, Split
+from captioner.pipeline.retrieve import Retrieval, retrieve
+
+RESULTS_VERSION = 1  # raise it when the search or a metric changes, so that cached results are computed anew
+
+
+class Assessment:
+    """A named run and its test split, which is None if the run's data is not at hand."""
+
+    def __init__(
+        self, name: str, folder: Path, run: Run, split: Split | None, decoding: dict[str, Any]
+    ) -> None:
+        self.name, self.folder, self.run = name, folder, run
+        self._split, self._decoding = split, decoding
+        self._sampled: dict[float | None, Scores] = {}
+
+    @property
+    def has_data(self) -> bool:
+        return self._split is not None
+
+    @property
+    def split(self) -> Split:
+        assert self._split is not None
+        return self._split
+
+    @property
+    def search(self) -> DecodeOptions:
+        return self.split.captioner.decode_options(**self._decoding)
+
+    @property
+    def seconds(self) -> float:
+        """Of training, without start-up and validation."""
+        return sum(epoch.seconds for epoch in self.run.history)
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        split, captions = self.split, self._captions(self.search)
+        scores = split.score(captions, meteor=False)
+        if english.installed():
+            counts = self._cached(
+                ["meteor", captions], lambda: split.score(captions).metrics["meteor"].statistics.tolist()
+            )
+            notes = {key: note for key, note in scores.notes.items() if key != "meteor"}
+            scores = Scores(
+                scores.images, scores.metrics | {"meteor": Metric(np.array(counts), meteor)}, notes
+            )
+        else:
+            scores = split.score(captions)  # which notes how to install METEOR
+        perplexity, accuracy = self._cached("fit", split.perplexity_and_accuracy)
+        return Evaluation(split.photos, captions, scores, perplexity, accuracy, split.corpus.has_raw_captions)
+
+    @cached_property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        return self.evaluation.scores.intervals()
+
+    @cached_property
+    def retrieval(self) -> Retrieval:
+        return Retrieval(**self._cached("retrieval", lambda: asdict(retrieve(self.split))))
+
+    def sampled(self, temperature: float | None) -> Scores:
+        """The scores of captions drawn at `temperature`. None is greedy decoding."""
+        if temperature not in self._sampled:
+            method: Any = dict(decode="sample", temperature=float(temperature)) if temperature else {}
+            plain = DecodeOptions("greedy", max_length=self.search.max_length, seed=self.search.seed)
+            self._sampled[temperature] = self.split.score(
+                self._captions(replace(plain, **method)), meteor=False
+            )
+        return self._sampled[temperature]
+
+    def _captions(self, search: DecodeOptions) -> list[str]:
+        return self._cached(asdict(search), lambda: self.split.captions(**asdict(search)))
+
+    @cached_property
+    def _identity(self) -> str:
+        run, split = self.run, self.split
+        model = [
+            run.options.type,
+            run.options.architecture,
+            *map(arrays_digest, (run.weights, run.statistics)),
+        ]
+        references = [photo.captions for photo in split.photos]
+        return digest([RESULTS_VERSION, model, split.corpus.fingerprint, references])
+
+    def _cached(self, question: object, compute: Callable[[], Any]) -> Any:
+        path = cache_dir("results") / f"{digest([self._identity, question])}.json"
+        with suppress(OSError, ValueError):  # absent or damaged
+            return json.loads(path.read_bytes())
+        answer = compute()
+        with atomic_file(path) as scratch:
+            scratch.write_text(json.dumps(answer))
+        return answer
+
+
+def assess(
+    runs: Sequence[Path | str], data: Path | str | None = None, images: Path | None = None, **decoding: Any
+) -> list[Assessment]:
+    """Runs on `data` or, by default, each on its own data if that is still there."""
+    assessments = []
+    for name, path in run_names(runs).items():
+        run, split = Run.open(path), None
+        try:
+            split = Split.open(run, data, "test", images)
+        except CaptionerError as error:
+            if data:
+                raise
+            notice(f"{name} is not scored. {error}")
+        assessments.append(Assessment(name, find_run(path), run, split, decoding))
+    return assessments
+
+
+def run_names(runs: Sequence[Path | str]) -> dict[str, Path | str]:
+    """Each run under its folder's name or, if two would share one, under its path."""
+    names = [Path(run).resolve().name for run in runs]
+    return {name if names.count(name) == 1 else str(run): run for name, run in zip(names, runs, strict=True)}

@@ -1,0 +1,69 @@
+"""Photos for display, and the light that shows where a word looked."""
+
+import base64
+import io
+import math
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+
+from captioner.data.corpus import CourseCorpus
+from captioner.data.course import read_course_pickle
+from captioner.data.images import open_image
+from captioner.errors import CaptionerError
+from captioner.pipeline.evaluate import Split
+
+SHOWN_SIDE = 480
+SHADE_SIDE = 56
+DARKEST = 0.82  # the opacity of the shade where a word did not look at all
+
+
+class Album:
+    """The test photos, from their files or else from the first few that a `data.p` holds."""
+
+    def __init__(self, split: Split) -> None:
+        self._split = split
+
+    def has(self, index: int) -> bool:
+        return self._has_file(index) or index < len(self._embedded)
+
+    def photo(self, index: int) -> Image.Image | None:
+        try:
+            if self._has_file(index):
+                return open_image(self._split.photos[index].path, SHOWN_SIDE)
+        except CaptionerError:
+            return None
+        return Image.fromarray(self._embedded[index].astype(np.uint8)) if self.has(index) else None
+
+    def _has_file(self, index: int) -> bool:
+        return self._split.photos[index].path.is_file()
+
+    @cached_property
+    def _embedded(self) -> np.ndarray:
+        corpus = self._split.corpus
+        return (
+            read_course_pickle(corpus.path).test_images if isinstance(corpus, CourseCorpus) else np.empty(0)
+        )
+
+
+def shade(attention: np.ndarray) -> Image.Image:
+    """Black, and clear where `attention` (cells,) is highest. It is square: stretch it over the photo."""
+    side = math.isqrt(len(attention))
+    relative = attention.reshape(side, side).astype(np.float32) / max(float(attention.max()), 1e-12)
+    smooth = Image.fromarray(relative).resize((SHADE_SIDE, SHADE_SIDE), Image.Resampling.BICUBIC)
+    opacity = (255 * DARKEST * (1 - np.clip(smooth, 0, 1))).astype(np.uint8)
+    return Image.fromarray(np.dstack([np.zeros_like(opacity), opacity]))
+
+
+def spotlit(photo: Image.Image, attention: np.ndarray) -> Image.Image:
+    over = shade(attention).resize(photo.size, Image.Resampling.BILINEAR)
+    return Image.alpha_composite(photo.convert("RGBA"), over.convert("RGBA")).convert("RGB")
+
+
+def data_url(picture: Image.Image | bytes, format: str) -> str:
+    if isinstance(picture, Image.Image):
+        file = io.BytesIO()
+        picture.save(file, format, quality=85)
+        picture = file.getvalue()
+    return f"data:image/{format};base64,{base64.b64encode(picture).decode()}"
