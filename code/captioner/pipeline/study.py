@@ -111,7 +111,7 @@ def _name(run: str, point: Mapping[str, Any]) -> str:
     return " ".join([run, *values]).strip()
 
 
-def _take(table: dict[str, Any], key: str, kind: type, default: Any) -> Any:
+def _take(table: dict[str, Any], key: str, kind: Any, default: Any) -> Any:
     """Remove `key` from `table`, and give its value."""
     if key not in table:
         return default

@@ -15,7 +15,7 @@ from captioner.options import DECODERS, flag
 from captioner.pipeline.assessment import Assessment
 from captioner.pipeline.evaluate import NOT_COMPARABLE
 from captioner.pipeline.study import Study
-from captioner.views.tables import MISSING, score_notes, text_table
+from captioner.views.tables import MISSING, NUMERIC, score_notes, text_table
 
 MAIN_SCORES = ("bleu1", "bleu4", "meteor", "cider")
 SAMPLED_SCORES = ("bleu1", "bleu4", "cider")
@@ -41,6 +41,9 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[Any]]
     notes: Sequence[str] = ()
+
+    def is_prose(self, column: int) -> bool:
+        return all(isinstance(row[column], str) and not NUMERIC.fullmatch(row[column]) for row in self.rows)
 
     def text(self) -> str:
         return "\n".join([self.title, "", text_table(self.header, self.rows), *map(printable, self.notes)])
@@ -129,17 +132,16 @@ def retrieval_table(runs: Runs) -> Table:
     return Table("Retrieval", ["Run", *runs[0].retrieval.table()[0]], rows, notes)
 
 
-def options_tables(runs: Runs) -> tuple[Table, dict[str, str]]:
-    """The options in which the runs differ, and those that they share."""
+def option_lists(runs: Runs) -> list[tuple[str, dict[str, str]]]:
+    """Under headings, the options that the runs share, and then each run's own."""
     settings = [_settings(one) for one in runs]
-    names = dict.fromkeys(name for own in settings for name in own)
-    shared = {name: settings[0][name] for name in names if len({own.get(name) for own in settings}) == 1}
-    varied = [name for name in names if name not in shared]
-    rows = [
-        [one.name, *(own.get(name, MISSING) for name in varied)]
-        for one, own in zip(runs, settings, strict=True)
-    ]
-    return Table("Options that differ", ["Run", *varied], rows if varied else []), shared
+    if len(runs) == 1:
+        return [(runs[0].name, settings[0])]
+    shared = {
+        name: value for name, value in settings[0].items() if all(o.get(name) == value for o in settings)
+    }
+    others = ({name: value for name, value in own.items() if name not in shared} for own in settings)
+    return [("All runs", shared), *((one.name, own) for one, own in zip(runs, others, strict=True) if own)]
 
 
 def save_tables(runs: Runs, study: Study, markdown: Path, figures: Path) -> None:
@@ -152,7 +154,7 @@ def save_tables(runs: Runs, study: Study, markdown: Path, figures: Path) -> None
 
 
 def _record(one: Assessment, study: Study) -> dict[str, Any]:
-    record = dict(
+    record: dict[str, Any] = dict(
         name=one.name, folder=str(one.folder), encoder=one.run.encoder, parameters=one.run.parameters
     )
     record |= dict(seconds=one.seconds, options=asdict(one.run.options), decoding=asdict(one.search))

@@ -26,6 +26,7 @@ GREY = "#5b6472"
 WORDS_IN_A_ROW = 6
 HEADS_IN_A_ROW = 4
 SHOWN_UNITS = 48
+TITLE_LETTERS = 28  # in a line
 AS_IS = dict(parse_math=False)  # for users' text, in which a $ is no formula
 
 warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font", UserWarning)
@@ -100,7 +101,7 @@ def activations(words: Sequence[Word]) -> Figure:
     shown = units[:, np.argsort(-units.std(axis=0))[:SHOWN_UNITS]]
     shown = shown[:, np.argsort(shown.argmax(axis=0), kind="stable")]
     figure = Figure((WIDTH, 0.9 + 0.24 * len(words)), layout="constrained")
-    ax = figure.add_subplot(xlabel=f"The {shown.shape[1]} of {units.shape[1]} hidden units that change most")
+    ax = figure.add_subplot(xlabel=f"Hidden units: the {shown.shape[1]} that change most")
     peak = np.abs(shown).max()
     signed = shown.min() < 0
     colours = "RdBu_r" if signed else "Blues"
@@ -112,9 +113,9 @@ def activations(words: Sequence[Word]) -> Figure:
     return figure
 
 
-def show_photo(ax: Axes, photo: Image.Image, title: str, line: int = 34) -> None:
+def show_photo(ax: Axes, photo: Image.Image, title: str) -> None:
     ax.imshow(photo)
-    ax.set_title(textwrap.fill(printable(title), line), fontsize=11, parse_math=False)
+    ax.set_title(textwrap.fill(printable(title), TITLE_LETTERS), fontsize=11, parse_math=False)
     ax.set_axis_off()
 
 

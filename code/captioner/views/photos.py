@@ -52,7 +52,7 @@ def shade(attention: np.ndarray) -> Image.Image:
     side = math.isqrt(len(attention))
     relative = attention.reshape(side, side).astype(np.float32) / max(float(attention.max()), 1e-12)
     smooth = Image.fromarray(relative).resize((SHADE_SIDE, SHADE_SIDE), Image.Resampling.BICUBIC)
-    opacity = (255 * DARKEST * (1 - np.clip(smooth, 0, 1))).astype(np.uint8)
+    opacity = (255 * DARKEST * (1 - np.asarray(smooth).clip(0, 1))).astype(np.uint8)
     return Image.fromarray(np.dstack([np.zeros_like(opacity), opacity]))
 
 

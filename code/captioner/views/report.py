@@ -64,7 +64,7 @@ def write_report(
             "report.html",
             title=title,
             runs=runs,
-            options=comparison.options_tables(runs),
+            options=comparison.option_lists(runs),
             tables=tables,
             plates=plates,
             examples=_examples(ranked[0]) if ranked else None,

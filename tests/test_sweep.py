@@ -1,0 +1,130 @@
+"""Study files, and sweeps that are repeated, changed and interrupted."""
+
+import json
+import random
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import captioner
+from captioner.data.run import Run, arrays_digest
+from captioner.errors import CaptionerError
+from captioner.pipeline.study import read_study
+from captioner.pipeline.sweep import Planner, sweep
+
+TINY = 'type = "rnn"\nhidden_size = 8\nembed_size = 8\nimage_size = 8\nepochs = 2\n'
+TWO_STAGES = TINY + '[[run]]\nname = "a"\n[[run]]\nname = "b"\ninit_from = "a"\n'
+
+
+@pytest.fixture
+def study(tmp_path):
+    def write(text, name="study", encoding="utf-8"):
+        (tmp_path / f"{name}.toml").write_text(text, encoding=encoding)
+        return tmp_path / f"{name}.toml"
+
+    return write
+
+
+def weights(output):
+    return {
+        path.parent.name: arrays_digest(Run.open(path.parent).weights) for path in output.rglob("run.json")
+    }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_every_run_meets_every_point_of_the_grid(study, encoding):
+    trials = read_study(study(TWO_STAGES + "epochs = 1\n[grid]\nseed = [1, 2]", encoding=encoding)).trials
+    assert [(t.name, t.options["seed"], t.options["epochs"], t.parent) for t in trials] == [
+        ("a seed=1", 1, 2, None),
+        ("a seed=2", 2, 2, None),
+        ("b seed=1", 1, 1, "a seed=1"),
+        ("b seed=2", 2, 1, "a seed=2"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("", "no study"),
+        ("type = rnn", "line 1"),
+        ("epoch = 2", "Try 'epochs'"),
+        ("[grid]\nseed = 1", "list of values"),
+        ("[grid]\nseed = [1, 1]", "twice"),
+        ('[grid]\ncell = ["gru"]', "run 'cell=gru': --cell does not apply"),
+        ('[run]\nname = "a"', "under [[run]]"),
+        ("[[run]]\nseed = 1", "needs a name"),
+        ('[grid]\nseed = [1]\n[[run]]\nname = "a"\nseed = 2', "both in"),
+        ('[[run]]\nname = "a"\ninit_from = "b"', "earlier run"),
+        ('encoder = "alexnet"', "one of siglip"),
+        ("[evaluate]\ntemperatures = [0]", "at least 0.001"),
+        ('[evaluate]\nretrieval = "yes"', "true or false"),
+        (TWO_STAGES + "hidden_size = 9", "run 'b': The run of --init-from"),
+        (TWO_STAGES + "augment = 2", "--augment 2"),
+        ('encoder = "vgg16"', "those of vgg16"),
+    ],
+)
+def test_a_mistake_shows_before_any_training(command, study, store, tmp_path, text, reason):
+    code, _, errors = command("sweep", study(text), "--data", store, "-o", tmp_path / "out")
+    assert code == 1 and reason in errors
+    assert not list(tmp_path.rglob("run.json"))
+
+
+def test_a_run_is_known_by_its_options_and_not_by_its_name(study, store, tmp_path):
+    (stores := tmp_path / "stores").mkdir()
+    (stores / "resnet50").symlink_to(store)
+    text = TINY + 'encoder = "resnet50"\n[[run]]\nname = "a"\n[[run]]\nname = "b"\ncell = "gru"\n'
+    a, b = Planner(stores, tmp_path).plan(read_study(study(text)).trials)
+    _, changed = Planner(stores, tmp_path).plan(read_study(study(text + "seed = 1")).trials)
+    assert a.data == stores / "resnet50"
+    assert a.folder == b.folder != changed.folder
+    with pytest.raises(CaptionerError, match="no store named siglip"):
+        Planner(stores, tmp_path).plan(read_study(study(TINY)).trials)
+
+
+def test_a_sweep_resumes_skips_and_reports(command, study, store, tmp_path, monkeypatch):
+    output, save = tmp_path / "out", Run.save
+    path = study(TINY + '[evaluate]\ndecode = "greedy"\ntemperatures = [1]\nretrieval = true')
+
+    def save_and_stop(run, folder):
+        save(run, folder)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "save", save_and_stop)
+        assert command("sweep", path, "--data", store, "-o", output)[0] == 130
+    code, table, notices = command("sweep", path, "--data", store, "-o", output)
+    assert code == 0 and "resuming" in notices and "Epoch 1/2" not in notices
+
+    (record,) = json.loads((output / "study.json").read_text())["runs"]
+    expected = captioner.evaluate(record["folder"], decode="greedy").summary()
+    assert {key: record[key] for key in expected} == pytest.approx(expected)
+    assert record["sampling"]["greedy"]["bleu4"] == expected["bleu4"] and "r10" in record["image_to_text"]
+    for text in (table, *((output / f"study.{kind}").read_text("utf-8") for kind in ("md", "html"))):
+        assert f"{expected['cider']:.1f}" in text and "R@10" in text
+
+    monkeypatch.setattr(Run, "save", lambda *_: pytest.fail("the run was trained again"))
+    (reused,) = sweep(read_study(study(TINY + '[grid]\ncell = ["gru"]', "other")), store, output)
+    assert reused.folder == Path(record["folder"])
+
+
+@pytest.mark.slow
+def test_a_sweep_killed_twenty_times_ends_like_an_unbroken_one(study, store, tmp_path):
+    path = study(TWO_STAGES.replace("epochs = 2", "epochs = 12\npatience = 0"))
+    command = [sys.executable, "-m", "captioner", "sweep", path, "--data", store, "-o"]
+    subprocess.run([*command, tmp_path / "whole"], check=True)
+    rng = random.Random(0)
+    for _ in range(20):
+        with subprocess.Popen([*command, tmp_path / "broken"], stderr=subprocess.PIPE, text=True) as process:
+            for line in process.stderr:
+                if line.startswith("Epoch") or rng.random() < 0.15:
+                    break
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(rng.uniform(0, 0.4))
+            process.kill()
+        weights(tmp_path / "broken")  # whatever was saved opens
+    subprocess.run([*command, tmp_path / "broken"], check=True)
+    assert len(weights(tmp_path / "whole")) == 2
+    assert weights(tmp_path / "broken") == weights(tmp_path / "whole")
