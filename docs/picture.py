@@ -23,12 +23,28 @@ PHOTOS = (data.chelsea, data.coffee, data.astronaut, data.rocket)
 SHAPE = (480, 400)
 PICTURE = Path(__file__).with_name("captions.jpg")
 CREDIT = "Photos: Stefan van der Walt and Rachel Michetti (CC0); NASA and SpaceX (public domain)"
-LITTLE_WORDS = {"a", "an", "and", "are", "at", "his", "her", "in", "is", "of", "on", "the", "to", "with"}
+LITTLE_WORDS = {
+    "a",
+    "an",
+    "and",
+    "are",
+    "at",
+    "by",
+    "his",
+    "her",
+    "in",
+    "is",
+    "of",
+    "on",
+    "the",
+    "to",
+    "with",
+}
 
 
 def main(run: str = "shipped", output: str | Path = PICTURE) -> None:
     model = Captioner.load(run)
-    figure = Figure((WIDTH, 5.4), layout="constrained")
+    figure = Figure((WIDTH, 5.2), layout="constrained")
     for load, (above, below) in zip(PHOTOS, figure.subplots(2, len(PHOTOS)).T, strict=True):
         photo = ImageOps.fit(Image.fromarray(load()), SHAPE, centering=(0.5, 0))
         inputs = encode_one(model, photo)

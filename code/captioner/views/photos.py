@@ -16,7 +16,7 @@ from captioner.pipeline.evaluate import Split
 
 SHOWN_SIDE = 480
 SHADE_SIDE = 56
-DARKEST = 0.82  # the opacity of the shade where a word did not look at all
+DARKEST = 0.72  # the opacity of the shade where a word did not look at all
 
 
 class Album:
