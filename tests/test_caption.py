@@ -63,7 +63,7 @@ def test_a_corrupt_image_is_reported_and_the_rest_are_done(command, transformer_
 def test_warm_captioning_needs_no_tensorflow(transformer_run, scored):
     Captioner.load(transformer_run).caption(scored.photos[0].path)
     script = (
-        "import sys; from captioner import Captioner; print(Captioner.load(sys.argv[1]).caption(sys.argv[2]));"
+        "import sys, captioner; print(captioner.Captioner.load(sys.argv[1]).caption(sys.argv[2]));"
         "assert not {'tensorflow', 'keras', 'huggingface_hub'} & sys.modules.keys()"
     )
     command = [sys.executable, "-c", script, transformer_run, scored.photos[0].path]

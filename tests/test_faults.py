@@ -19,7 +19,8 @@ TINY = "--hidden-size 16 --layers 1 --ff-size 16 --batch-size 25 --patience 0"
 REPORT_WEIGHTS = """
 import sys, captioner
 from captioner.data.run import arrays_digest
-options = dict(hidden_size=16, layers=1, ff_size=16, batch_size=25, dropout=0.0, feature_dropout=0.0, patience=0)
+options = dict(hidden_size=16, layers=1, ff_size=16, batch_size=25, patience=0, optimizer="adamw")
+options |= dict(dropout=0.0, feature_dropout=0.0, feature_mixing=0.0)
 run = captioner.train(sys.argv[1], sys.argv[2], resume=True, epochs=int(sys.argv[3]), **options)
 print(arrays_digest(run.weights))
 """

@@ -14,18 +14,16 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from captioner.errors import CaptionerError
 from captioner.files import PARTIAL, atomic_file, cache_dir, locked
 from captioner.hardware import cpu_flags, has_bfloat16
+from captioner.startup import without
 
 # `import openvino` reports to an analytics service unless its telemetry package cannot be imported.
 # Its converter is slow to import and seldom needed, so that is held back until `_convert`.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-_CONVERTER = "openvino.tools.ovc"
-sys.modules.setdefault(_CONVERTER, None)  # type: ignore[arg-type]
-import openvino as ov  # noqa: E402
-
-if sys.modules[_CONVERTER] is None:
-    del sys.modules[_CONVERTER]
+with without("openvino.tools.ovc"):
+    import openvino as ov
 
 Arrays = dict[str, np.ndarray]
 Trace = Callable[[], Any]  # gives a concrete function: named inputs, and a flat dict of non-constant outputs
@@ -84,8 +82,11 @@ def cached_graph(
     while (compiled := _read(path)) is None:
         with locked(path.with_suffix(".lock"), wait=True):
             if _read(path) is None:
-                model = _convert(trace, exact_convolutions)
-                _write(path, _core().compile_model(model, "CPU", settings))
+                function, _variables = _traced(trace)
+                model = _core().compile_model(_convert(function, exact_convolutions), "CPU", settings)
+                if exact:
+                    _verify(model, function)
+                _write(path, model)
     return Graph(compiled, settings)
 
 
@@ -94,20 +95,50 @@ def _core() -> ov.Core:
     return ov.Core()
 
 
-def _convert(trace: Trace, exact_convolutions: int) -> ov.Model:
-    """An OpenVINO model whose inputs and results carry the names that the traced function gives them."""
-    from openvino.tools.ovc import convert_model
-
+def _traced(trace: Trace) -> tuple[Any, list]:
+    """The function, and its variables, which it does not keep alive itself."""
     from captioner.backend import tf
 
-    variables = []  # a concrete function does not keep its variables alive
+    variables = []
 
     def keep(create: Callable[..., Any], **options: Any) -> Any:
         variables.append(create(**options))
         return variables[-1]
 
     with tf.variable_creator_scope(keep):
-        function = trace()
+        return trace(), variables
+
+
+def _verify(model: ov.CompiledModel, function: Any) -> None:
+    """OpenVINO's fusions have been known to miscompute at some sizes only, so each graph is tried once."""
+    from captioner.backend import tf
+
+    rng, example = np.random.default_rng(0), {}
+
+    def fill(spec: Any) -> Any:
+        values = rng.uniform(0, 2, [size or 3 for size in spec.shape])
+        example[spec.name] = values.astype(spec.dtype.as_numpy_dtype)
+        return tf.constant(example[spec.name])
+
+    arguments, keywords = tf.nest.map_structure(fill, function.structured_input_signature)
+    expected = function(*arguments, **keywords)
+    results = model([example[port.node.friendly_name] for port in model.inputs]).to_tuple()
+    for port, result in zip(model.outputs, results, strict=True):
+        name = port.node.friendly_name.removeprefix(RESULT)
+        wanted = np.asarray(expected[name])
+        if not np.allclose(result, wanted, atol=0.01 * np.abs(wanted).max(initial=1), equal_nan=True):
+            raise CaptionerError(
+                f"OpenVINO {ov.__version__} computes this model's {name} wrongly. "
+                "Install the version in requirements.txt, or train at another size."
+            )
+
+
+def _convert(function: Any, exact_convolutions: int) -> ov.Model:
+    """An OpenVINO model whose inputs and results carry the names that the traced function gives them."""
+    from openvino.tools.ovc import convert_model
+
+    from captioner.backend import tf
+
     specs = tf.nest.flatten(function.structured_input_signature)
     specs = [spec for spec in specs if isinstance(spec, tf.TensorSpec)]
     inputs = {tensor.name: spec.name for tensor, spec in zip(function.inputs, specs, strict=False)}

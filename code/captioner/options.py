@@ -21,14 +21,15 @@ class Kind(NamedTuple):
 DECODERS = {
     "transformer": Kind(
         "decoder.TransformerDecoder",
-        dict(hidden_size=256, layers=2, heads=4, ff_size=1024, dropout=0.1, feature_dropout=0.3),
-        dict(grid=True, epochs=10, lr=2e-3),
+        dict(hidden_size=256, layers=2, heads=4, ff_size=512)
+        | dict(dropout=0.1, feature_dropout=0.3, feature_mixing=0.4),
+        dict(grid=True, epochs=5, optimizer="shampoo", lr=3e-3, weight_decay=0.3, self_critical_epochs=1),
     ),
     "rnn": Kind(
         "decoder.RNNDecoder",
-        dict(hidden_size=256, embed_size=256, image_size=256, layers=1, cell="gru", inject="every")
-        | dict(dropout=0.2, feature_dropout=0.3),
-        dict(),
+        dict(hidden_size=256, embed_size=256, image_size=256, layers=1, cell="gru", inject="all")
+        | dict(dropout=0.1, feature_dropout=0.2, feature_mixing=0.4),
+        dict(epochs=6, weight_decay=0.4),
     ),
     "attention": Kind(
         "attention.AttentionDecoder",
@@ -48,8 +49,8 @@ DECODERS = {
 
 ENCODER_NAMES = ("siglip", "resnet50", "inception_v3", "vgg16")
 RANKINGS = ("I", "T", "T+I", "text-tower")  # for retrieval, from the weakest to the strongest
-OPTIMIZERS = ("adamw", "adam", "rmsprop", "sgd")
-LEARNING_RATES = {"rmsprop": 2e-3, "sgd": 0.5}  # the two Adams take the decoder's own
+OPTIMIZERS = ("shampoo", "adamw", "adam", "rmsprop", "sgd")
+LEARNING_RATES = {"rmsprop": 2e-3, "sgd": 0.5}  # the others take the decoder's own
 
 
 def option(default: Any, help: str, *choices: str, low: float = 0, high: float = math.inf) -> Any:
@@ -88,10 +89,10 @@ class Options:
     image_size: int = option(256, "width of the image's embedding (RNNs)", low=1)
     layers: int = option(1, "recurrent layers or Transformer blocks", low=1)
     heads: int = option(4, "attention heads (Transformer)", low=1)
-    ff_size: int = option(1024, "width of the feed-forward layers (Transformer)", low=1)
+    ff_size: int = option(512, "width of the feed-forward layers (Transformer)", low=1)
     cell: str = option("gru", "the recurrent cell", "gru", "lstm", "rnn")
     inject: str = option(
-        "every", "where an RNN is given the image", "init", "first", "every", "merge", "none"
+        "all", "where an RNN is given the image", "all", "init", "first", "every", "merge", "none"
     )
     score: str = option("luong", "how the attention LSTM scores the grid", "bahdanau", "luong")
     attention_size: int = option(64, "width of its keys and queries", low=1)
@@ -103,6 +104,7 @@ class Options:
     max_entropy: bool = option(True, "add maximum-entropy features of the last three words (Mind's Eye)")
     dropout: float = option(0.1, "share of the decoder's units dropped in training", high=0.95)
     feature_dropout: float = option(0.3, "share of the image features dropped in training", high=0.95)
+    feature_mixing: float = option(0.0, "in training, add this much of another image's features", high=1)
 
     tokenizer: str = option("words", "how captions are split", "words", "sentencepiece", "course")
     min_count: int = option(5, "rarer words become <unk>; lower on small datasets", low=1)
@@ -113,10 +115,10 @@ class Options:
     batch_size: int = option(160, "captions in a batch", low=1)
     optimizer: str = option("adamw", "the optimizer", *OPTIMIZERS)
     lr: float = option(4e-3, "peak learning rate", low=1e-12)
-    weight_decay: float = option(0.1, "AdamW's weight decay")
+    weight_decay: float = option(0.1, "weight decay of adamw and shampoo")
     patience: int = option(4, "stop after this many epochs without a better validation loss; 0 never stops")
     self_critical_epochs: int = option(0, "epochs of self-critical training on CIDEr-D, as a last stage")
-    self_critical_lr: float = option(1e-4, "peak learning rate of that stage", low=1e-12)
+    self_critical_lr: float = option(2e-4, "peak learning rate of that stage", low=1e-12)
     augment: int = option(0, "train on this many extra views of each photo; by default, all that a store has")
     word_vectors: str = option("", "start the embedding from a word2vec or GloVe file, or from `captions`")
     freeze_vectors: bool = option(False, "keep those vectors fixed")

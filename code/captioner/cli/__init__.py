@@ -2,10 +2,12 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
 
+from captioner import startup
 from captioner.console import notice
 from captioner.errors import CaptionerError
 
@@ -36,6 +38,9 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
 
 def exit_code(job: Callable[[], int | None]) -> int:
     """Run `job`. What the user can put right ends in one line, not in a traceback."""
+    startup.in_own_process = True
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a caption may hold letters that the locale lacks
     try:
         return job() or 0
     except BrokenPipeError:

@@ -24,7 +24,7 @@ def parse_args(args: Sequence[str] | None = None) -> argparse.Namespace:
     add("--batch_size", type=int, default=100, help="captions in a batch (default: 100)")
     add("--hidden_size", type=int, default=256, help="width of the decoder (default: 256)")
     add("--window_size", type=int, default=20, help="most tokens predicted for a caption (default: 20)")
-    add("--optimizer", default="adamw", choices=OPTIMIZERS, help="(default: adamw)")
+    add("--optimizer", choices=OPTIMIZERS, help="(default: shampoo for the Transformer, else adamw)")
     add("--lr", type=float, help="peak learning rate (default: the best for the optimizer)")
     add("--chkpt_path", default="", help="the run folder to save, or with --task test to load")
     add(

@@ -17,6 +17,7 @@ import numpy as np
 
 CAPTIONS_IN_A_ROW = 5
 BATCHES_SORTED_TOGETHER = 16
+LENGTH_STEP = 4  # oneDNN compiles and keeps a kernel for every shape that it meets
 
 Caption = Sequence[int]  # token ids, from <start> to <end>
 FeatureReader = Callable[[np.ndarray, np.random.Generator | None], np.ndarray]
@@ -96,7 +97,7 @@ class Examples:
 
     def batch(self, rows: np.ndarray, augment: np.random.Generator | None = None) -> Batch:
         lengths = self.row_lengths[rows, None]
-        columns = np.arange(self.width or lengths.max())
+        columns = np.arange(self.width or -(-lengths.max() // LENGTH_STEP) * LENGTH_STEP)
         real = columns < lengths
         source = np.where(real, self.row_starts[rows, None] + columns, 0)
         return Batch(

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -86,6 +87,9 @@ class Run:
             saved = _manifest(folder)
             if saved["version"] > VERSION:
                 raise CaptionerError(f"{folder} was saved by a later captioner. Upgrade to open it.")
+            arrays: dict[str, Any] = {
+                kind: _read_arrays(folder, kind, name) for kind, name in saved["files"].items()
+            }
             return cls(
                 options=Options(**saved["options"]),
                 feature_shape=tuple(saved["feature_shape"]),
@@ -96,7 +100,7 @@ class Run:
                     key: saved[key]
                     for key in ("vocab_size", "window_size", "encoder", "best_epoch", "parameters")
                 },
-                **{kind: _read_arrays(folder, kind, name) for kind, name in saved["files"].items()},
+                **arrays,
             )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise CaptionerError(

@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from captioner.backend import keras, tf
 from captioner.errors import CaptionerError
 from captioner.models.contract import Decoder, State, Step, for_each_hypothesis
 from captioner.models.layers import Classifier, Dropout, Embedding, ImageEmbedding, Linear, Tensor, normalize
 from captioner.models.recurrent import CellState, Recurrent, Timeline, gather
-from captioner.models.transformer import Memory, PositionalEncoding, TransformerBlock
+from captioner.models.transformer import HIDDEN, Memory, PositionalEncoding, TransformerBlock, recency_bias
+
+PLACES: dict[str, tuple[str, ...]] = {"none": (), "all": ("init", "every", "merge")}
 
 
 @keras.saving.register_keras_serializable("captioner")
@@ -19,6 +23,7 @@ class RNNDecoder(Decoder):
     every   joined to every word
     merge   joined to its output, so the RNN itself reads words alone
     none    nowhere: a blind language model
+    all     as its initial state, joined to every word, and added to its output
     """
 
     def __init__(
@@ -33,21 +38,23 @@ class RNNDecoder(Decoder):
         image_size: int | None = None,
         dropout: float = 0.0,
         feature_dropout: float = 0.0,
+        feature_mixing: float = 0.0,
         **kwargs: Any,
     ) -> None:
         embed_size, image_size = embed_size or hidden_size, image_size or hidden_size
         options: dict[str, Any] = dict(
             cell=cell, inject=inject, layers=layers, embed_size=embed_size, image_size=image_size
         )
-        options |= dict(dropout=dropout, feature_dropout=feature_dropout)
+        options |= dict(dropout=dropout, feature_dropout=feature_dropout, feature_mixing=feature_mixing)
         super().__init__(vocab_size, hidden_size, window_size, options, **kwargs)
-        self.inject = inject
-        self.image_embedding = ImageEmbedding(image_size, feature_dropout)
+        self.image_embedding = ImageEmbedding(image_size, feature_dropout, feature_mixing)
         self.embedding = Embedding(vocab_size, embed_size)
         self.decoder = [Recurrent(cell, hidden_size if i else embed_size, hidden_size) for i in range(layers)]
-        # Joining the image to a layer's input is adding its own projection to that layer's result.
-        fitted = dict(init=hidden_size, first=embed_size, every=self.decoder[0].width, merge=hidden_size)
-        self.entrance = Linear(image_size, fitted[inject], use_bias=False) if inject in fitted else None
+        # Joining the image to a layer's input is adding a projection of it to that layer's result.
+        widths = dict(init=hidden_size, first=embed_size, every=self.decoder[0].width, merge=hidden_size)
+        self.entrances = PLACES.get(inject, (inject,))
+        self.widths = tuple(widths[place] for place in self.entrances)
+        self.entrance = Linear(image_size, sum(self.widths) or 1, gain=0.7)
         self.merged = Linear(hidden_size, hidden_size) if inject == "merge" else None
         self.to_embedding = (
             Linear(hidden_size, embed_size) if self.merged or embed_size != hidden_size else None
@@ -56,15 +63,14 @@ class RNNDecoder(Decoder):
         self.dropout = Dropout(dropout)
 
     def teacher_force(self, features: Tensor, tokens: Tensor, positions: Tensor, training: bool) -> Tensor:
-        timeline = Timeline(positions)
-        image = self._image(features, training)  # (B, width)
-        beside_words = gather(image, timeline.rows)  # (N, width)
+        timeline, image = Timeline(positions), self._image(features, training)  # (B, width)
         x = self._embed(timeline.by_time(tokens), image.dtype)  # (N, E)
         for depth, (layer, state) in enumerate(zip(self.decoder, self._initial_states(image), strict=True)):
-            x = layer.run(
-                self._gates(depth, self.dropout(x, training=training), beside_words), state, timeline
-            )
-        return self.classifier(timeline.by_row(self._output(x, beside_words, training)))
+            gates = layer.gates(self.dropout(x, training=training))
+            if depth == 0 and "every" in self.entrances:
+                gates += gather(self._at("every", image), timeline.rows)
+            x = layer.run(gates, state, timeline)
+        return self._logits(timeline.by_row(x), image[:, None], training)
 
     def start(self, features: Tensor) -> State:
         image = self._image(features, training=False)
@@ -75,37 +81,42 @@ class RNNDecoder(Decoder):
         image = for_each_hypothesis(state["image"], tokens)
         x, states = self._embed(tokens, image.dtype), []
         for depth, layer in enumerate(self.decoder):
-            after = layer.step(self._gates(depth, x, image), tf.unstack(state["recurrent"][:, depth], axis=1))
+            gates = layer.gates(x)
+            if depth == 0 and "every" in self.entrances:
+                gates += self._at("every", image)
+            after = layer.step(gates, tf.unstack(state["recurrent"][:, depth], axis=1))
             x = after[0]
             states.append(tf.stack(after, axis=1))
-        logits = self.classifier(self._output(x, image, training=False))
-        return Step(logits, {"recurrent": tf.stack(states, axis=1)}, {"activations": x})
+        return Step(self._logits(x, image), {"recurrent": tf.stack(states, axis=1)}, {"activations": x})
 
     def _image(self, features: Tensor, training: bool) -> Tensor:
-        image = self.image_embedding(features[:, 0], training=training)
-        return self.entrance(image) if self.entrance else 0 * image
+        """The image's projections for all its entrances, side by side."""
+        return self.entrance(self.image_embedding(features[:, 0], training=training))
+
+    def _at(self, place: str, image: Tensor) -> Tensor:
+        return tf.split(image, list(self.widths), axis=-1)[self.entrances.index(place)]
 
     def _embed(self, tokens: Tensor, dtype: tf.DType) -> Tensor:
         return tf.cast(self.embedding(tokens) * self.embedding.output_dim**0.5, dtype)
 
     def _initial_states(self, image: Tensor) -> list[CellState]:
         blank = tf.zeros([tf.shape(image)[0], self.hidden_size])
-        states = [layer.initial_state(image if self.inject == "init" else blank) for layer in self.decoder]
-        if self.inject == "first":
+        output = self._at("init", image) if "init" in self.entrances else blank
+        states = [layer.initial_state(output) for layer in self.decoder]
+        if "first" in self.entrances:
+            x = self._at("first", image)
             for depth, layer in enumerate(self.decoder):
-                states[depth] = layer.step(layer.gates(image), states[depth])
-                image = tf.cast(states[depth][0], image.dtype)
+                states[depth] = layer.step(layer.gates(x), states[depth])
+                x = tf.cast(states[depth][0], x.dtype)
         return states
 
-    def _gates(self, depth: int, x: Tensor, image: Tensor) -> Tensor:
-        gates = self.decoder[depth].gates(x)
-        return gates + image if self.inject == "every" and depth == 0 else gates
-
-    def _output(self, x: Tensor, image: Tensor, training: bool) -> Tensor:
+    def _logits(self, x: Tensor, image: Tensor, training: bool = False) -> Tensor:
         if self.merged:
-            x = tf.nn.relu(self.merged(x) + image)
-        x = self.dropout(normalize(x), training=training)
-        return self.to_embedding(x) if self.to_embedding else x
+            x = normalize(tf.nn.relu(self.merged(x) + self._at("merge", image)))
+        else:
+            x = normalize(x) + self._at("merge", image) if "merge" in self.entrances else normalize(x)
+        x = self.dropout(x, training=training)
+        return self.classifier(self.to_embedding(x) if self.to_embedding else x)
 
 
 @keras.saving.register_keras_serializable("captioner")
@@ -122,41 +133,60 @@ class TransformerDecoder(Decoder):
         ff_size: int | None = None,
         dropout: float = 0.0,
         feature_dropout: float = 0.0,
+        feature_mixing: float = 0.0,
         **kwargs: Any,
     ) -> None:
         if heads > hidden_size:
             raise CaptionerError(f"{heads} heads do not fit a hidden size of {hidden_size}. Use fewer heads.")
         options: dict[str, Any] = dict(layers=layers, heads=heads, ff_size=ff_size or hidden_size)
-        options |= dict(dropout=dropout, feature_dropout=feature_dropout)
+        options |= dict(dropout=dropout, feature_dropout=feature_dropout, feature_mixing=feature_mixing)
         super().__init__(vocab_size, hidden_size, window_size, options, **kwargs)
-        self.image_embedding = ImageEmbedding(hidden_size, feature_dropout)
+        self.image_embedding = ImageEmbedding(hidden_size, feature_dropout, feature_mixing)
         self.encoding = PositionalEncoding(vocab_size, hidden_size, window_size)
         self.embedding = self.encoding.embedding
         self.decoder = [
             TransformerBlock(hidden_size, True, heads, ff_size, norm_first=True, dropout=dropout)
             for _ in range(layers)
         ]
+        # With tied weights, each word would at first predict itself. Mixed signs undo that.
+        signs = keras.initializers.Constant((-1.0) ** np.arange(hidden_size))
+        self.gain = self.add_weight(name="gain", shape=(hidden_size,), initializer=signs)
         self.classifier = Classifier(self.embedding)
         self.dropout = Dropout(dropout)
+        self.heads = heads
 
     def build(self, encoded_images_shape: Any = None) -> None:
         super().build(encoded_images_shape)
-        shape = (self.feature_shape[0], self.hidden_size)
-        self.places = self.add_weight(name="places", shape=shape, initializer="zeros")  # where each cell lies
+        cells, width = self.feature_shape
+        if cells > 1:  # an encoder's pooled vector and its grid need not lie in one space
+            self.grid_embedding = ImageEmbedding(self.hidden_size, self.image_embedding.dropout.rate)
+            self.grid_embedding.build((width,))
+            self.places = self.add_weight(
+                name="places", shape=(cells - 1, self.hidden_size), initializer="zeros"
+            )
+
+    def adapt(self, features: np.ndarray, word_counts: np.ndarray) -> None:
+        features = features.reshape(-1, *self.feature_shape)
+        super().adapt(features[:, 0], word_counts)
+        if self.feature_shape[0] > 1:
+            self.grid_embedding.adapt(features[:, 1:])
 
     def teacher_force(self, features: Tensor, tokens: Tensor, positions: Tensor, training: bool) -> Tensor:
         # A word sees back as far as the start of its own caption.
         distance = tf.range(tf.shape(tokens)[1])[:, None] - tf.range(tf.shape(tokens)[1])  # (T, T)
         visible = (distance >= 0) & (distance <= positions[:, None, :, None])  # (B, 1, T, T)
         cells = self._cells(features, training)
+        bias = tf.cast(tf.where(visible, 0.0, HIDDEN) + recency_bias(distance, self.heads), cells.dtype)
         x = self.dropout(tf.cast(self.encoding(tokens, positions=positions), cells.dtype), training=training)
+        x += cells[:, :1]  # every word begins with the gist of the image
         for block in self.decoder:
             context = block.self_context_atten.remember(cells, cells)
-            x = block.advance(x, context, visible=visible, training=training).x
-        return self.classifier(normalize(x))
+            x = block.advance(x, context, bias=bias, training=training).x
+        return self._logits(x)
 
     def start(self, features: Tensor) -> State:
-        cells, state = self._cells(features, training=False), {}
+        cells = self._cells(features, training=False)
+        state = {"image": cells[:, 0]}
         for i, block in enumerate(self.decoder):
             keys, values = block.self_context_atten.remember(cells, cells)  # (B, H, cells, d)
             state |= {f"image_keys_{i}": keys, f"image_values_{i}": values}
@@ -164,18 +194,27 @@ class TransformerDecoder(Decoder):
         return state
 
     def step(self, state: State, tokens: Tensor) -> Step:
-        x = self.encoding(tokens[:, None], positions=tf.shape(state["keys_0"])[2:3])  # (B * K, 1, D)
-        after = {}
+        position = tf.shape(state["keys_0"])[2]
+        x = self.encoding(tokens, positions=tf.fill(tf.shape(tokens), position))
+        x = (x + for_each_hypothesis(state["image"], tokens))[:, None]  # (B * K, 1, D)
+        bias = recency_bias(position - tf.range(position + 1)[None], self.heads)
+        after: State = {}
         for i, block in enumerate(self.decoder):
             context = Memory(state[f"image_keys_{i}"], state[f"image_values_{i}"])
             past = Memory(state[f"keys_{i}"], state[f"values_{i}"])
-            x, words, word_attention, looks = block.advance(x, context, past, visible=tf.constant(True))
+            x, words, word_attention, looks = block.advance(x, context, past, bias)
             after |= {f"keys_{i}": words.keys, f"values_{i}": words.values}
         extras = {"word_attention": word_attention[:, :, 0]}  # the last block's: (B * K, H, words so far)
         if (cells := self.feature_shape[0]) > 1:
             extras["image_attention"] = tf.reshape(tf.reduce_mean(looks, [1]), [-1, cells])[:, 1:]
-        return Step(self.classifier(normalize(x[:, 0])), after, extras)
+        return Step(self._logits(x[:, 0]), after, extras)
+
+    def _logits(self, x: Tensor) -> Tensor:
+        return self.classifier(normalize(x) * tf.cast(self.gain, x.dtype))
 
     def _cells(self, features: Tensor, training: bool) -> Tensor:
-        cells = self.image_embedding(features, training=training)  # (B, cells, D)
-        return cells + tf.cast(self.places, cells.dtype)
+        whole = self.image_embedding(features[:, :1], training=training)  # (B, 1, D)
+        if self.feature_shape[0] == 1:
+            return whole
+        grid = self.grid_embedding(features[:, 1:], training=training) + tf.cast(self.places, whole.dtype)
+        return tf.concat([whole, normalize(grid)], axis=1)  # (B, cells, D)

@@ -6,14 +6,14 @@ where the processor has it, just by embedding the image in that type.
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from captioner.backend import HAS_GPU, keras, tf
 from captioner.hardware import has_bfloat16
 
-Tensor = tf.Tensor
+Tensor: TypeAlias = tf.Tensor
 
 TRAINING_DTYPE = tf.bfloat16 if has_bfloat16() and not HAS_GPU else tf.float32
 
@@ -42,7 +42,7 @@ class Linear(Module):
         super().__init__()
         spread = keras.initializers.RandomNormal(stddev=gain * input_size**-0.5)
         self.kernel = self.add_weight(name="kernel", shape=(input_size, output_size), initializer=spread)
-        self.bias = (
+        self.bias: Any = (
             self.add_weight(name="bias", shape=(output_size,), initializer="zeros") if use_bias else None
         )
 
@@ -116,41 +116,43 @@ class Dropout(Module):
 
 
 class ImageEmbedding(Module):
-    """Standardises an encoder's features and projects them to the decoder's width."""
+    """Standardises an encoder's features and projects them to the decoder's width.
 
-    # Thousands of standardised inputs move the output far at each step. Scaling it down is the same,
-    # for Adam, as giving this one matrix a smaller learning rate, which is worth four points of perplexity.
-    PACE = 0.05
+    Thousands of inputs would move the output far at each step, so it is scaled by `pace / width`. For Adam,
+    that is the same as a smaller learning rate for this one matrix.
 
-    def __init__(self, size: int, dropout: float = 0.0, take_root: bool = False) -> None:
-        """Features that come out of a ReLU are mostly small and now and then huge: `take_root` evens them."""
+    A decoder soon tells the training images apart and recites their captions. In training, `mixing` blurs
+    each image with another of the batch, which hides its identity better than dropout does.
+    """
+
+    def __init__(self, size: int, dropout: float = 0.0, mixing: float = 0.0, pace: float = 60) -> None:
         super().__init__()
-        self.size, self.take_root = size, take_root
+        self.size, self.mixing, self.pace = size, mixing, pace
         self.dropout = Dropout(dropout)
 
     def build(self, input_shape: Any = None) -> None:
         width = input_shape[-1]
+        self.gain = min(1, self.pace / width)
         self.mean = self.add_weight(name="mean", shape=(width,), initializer="zeros", trainable=False)
         self.scale = self.add_weight(name="scale", shape=(width,), initializer="ones", trainable=False)
-        self.projection = Linear(width, self.size, use_bias=False, gain=0.1 / self.PACE)
+        spread = keras.initializers.RandomNormal(stddev=0.1 / self.gain / width**0.5)
+        self.projection = self.add_weight(name="projection", shape=(width, self.size), initializer=spread)
 
     def adapt(self, features: np.ndarray) -> None:
         """Learn the statistics of training features."""
         features = features.reshape(-1, features.shape[-1]).astype(np.float32)
-        features = np.sqrt(np.maximum(features, 0)) if self.take_root else features
         spread = features.std(axis=0)
         self.mean.assign(features.mean(axis=0))
         self.scale.assign(2 / (spread + spread.mean()) if spread.any() else np.ones_like(spread))
 
     def standardize(self, features: Tensor) -> Tensor:
-        features = tf.cast(features, tf.float32)
-        if self.take_root:
-            features = tf.sqrt(tf.maximum(features, 1e-12))
-        return (features - self.mean) * self.scale
+        return (tf.cast(features, tf.float32) - self.mean) * self.scale
 
     def call(self, features: Tensor, training: bool = False) -> Tensor:
         x = tf.cast(self.standardize(features), TRAINING_DTYPE if training else tf.float32)
-        return self.projection(self.dropout(x, training=training)) * self.PACE
+        if training and self.mixing:
+            x += self.mixing * tf.concat([x[-1:], x[:-1]], axis=0)
+        return project(self.dropout(x, training=training), self.projection) * self.gain
 
 
 @tf.custom_gradient

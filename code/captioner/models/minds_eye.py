@@ -77,7 +77,7 @@ class MindsEyeDecoder(Decoder):
         options |= dict(dropout=dropout, feature_dropout=feature_dropout)
         super().__init__(vocab_size, hidden_size, window_size, options, **kwargs)
         self.image_input, self.reconstruction_weight = image_input, reconstruction_weight
-        self.image_embedding = ImageEmbedding(hidden_size // 2, feature_dropout)
+        self.image_embedding = ImageEmbedding(hidden_size // 2, feature_dropout, pace=100)
         self.embedding = Embedding(vocab_size, embed_size)
         self.s = Recurrent("rnn", embed_size, hidden_size)
         self.u = Recurrent("rnn", embed_size, hidden_size) if visual_layer else None

@@ -110,18 +110,6 @@ class ImageCaptionModel(keras.Model):
 
     def train_batch(self, batch: Batch, usual_tokens: Tensor) -> Tensor:
         """One step downhill. Dividing by a constant makes a token count the same in every batch."""
-        import os
-
-        if os.environ.get("HALF"):
-            r = []
-            for k in (0, 1):
-                with tf.GradientTape() as tape:
-                    totals = self.test_batch(Batch(*(p[k::2] for p in batch)), training=True)
-                    loss = (totals[0] + sum(self.losses)) / usual_tokens
-                r.append([totals] + tape.gradient(loss, self.trainable_variables))
-            r = [tf.add_n(x) for x in zip(*r)]
-            self.optimizer.apply(r[1:], self.trainable_variables)
-            return r[0]
         with tf.GradientTape() as tape:
             totals = self.test_batch(batch, training=True)
             loss = (totals[0] + sum(self.losses)) / usual_tokens

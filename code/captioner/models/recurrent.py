@@ -6,6 +6,8 @@ from typing import NamedTuple
 from captioner.backend import tf
 from captioner.models.layers import Linear, Module, Tensor
 
+ROW_STEP = 8  # oneDNN compiles a kernel for every shape that it meets, and keeps megabytes for each
+
 CellState = tuple[Tensor, ...]  # the output comes first; an LSTM's memory follows it
 
 
@@ -86,7 +88,8 @@ class Recurrent(Module):
         return (tf.cast(output, tf.float32),) * self.states
 
     def step(self, gates: Tensor, state: CellState) -> CellState:
-        return self._step(gates, state, tf.cast(self.recurrent.kernel, gates.dtype))
+        h = self.recurrent(tf.cast(state[0], gates.dtype))
+        return self.advance(tf.cast(gates, tf.float32), tf.cast(h, tf.float32), state)
 
     def run(self, gates: Tensor, state: CellState, timeline: Timeline) -> Tensor:
         """The outputs (N, size) for projected inputs in time order, from a `state` for each batch row."""
@@ -97,13 +100,13 @@ class Recurrent(Module):
             return tf.TensorArray(gates.dtype, steps, infer_shape=False, element_shape=[None, width])
 
         def body(t: Tensor, state: CellState, outputs: tf.TensorArray) -> tuple:
-            state = self._step(inputs.read(t), tuple(part[: sizes[t]] for part in state), kernel)
+            rows = sizes[t]
+            state = tuple(tf.slice(part, [0, 0], [rows, self.size]) for part in state)
+            padded = tf.pad(tf.cast(state[0], gates.dtype), [[0, -rows % ROW_STEP], [0, 0]])
+            h = tf.slice(padded @ kernel, [0, 0], [rows, self.width])
+            state = self.advance(tf.cast(inputs.read(t), tf.float32), tf.cast(h, tf.float32), state)
             return t + 1, state, outputs.write(t, tf.cast(state[0], gates.dtype))
 
         inputs = by_step(gates.shape[-1]).split(gates, tf.cast(sizes, tf.int64))
         state = tuple(gather(part, timeline.rows[: sizes[0]]) for part in state)
         return tf.while_loop(lambda t, *_: t < steps, body, (0, state, by_step(self.size)))[2].concat()
-
-    def _step(self, gates: Tensor, state: CellState, kernel: Tensor) -> CellState:
-        h = tf.cast(state[0], gates.dtype) @ kernel
-        return self.advance(tf.cast(gates, tf.float32), tf.cast(h, tf.float32), state)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from captioner.backend import tf
 from captioner.decoding.stepper import EXTRA, FunctionStepper
 from captioner.models.contract import Decoder, State
@@ -48,6 +50,6 @@ def _trace(function: Callable, example: State) -> Any:
 
 def _on_arrays(function: Callable) -> Callable:
     return lambda arrays: {
-        name: value.numpy()
+        name: np.asarray(value)
         for name, value in function({k: tf.constant(v) for k, v in arrays.items()}).items()
     }

@@ -12,6 +12,8 @@ import numpy as np
 from captioner.backend import keras, tf
 from captioner.models.layers import Dropout, Embedding, Linear, Module, Tensor, normalize, project
 
+HIDDEN = -1e9  # added to a score, it leaves that key no weight
+
 
 class Memory(NamedTuple):
     """What attention looks things up in. Decoding keeps it from word to word."""
@@ -27,15 +29,20 @@ class AttentionMatrix(Module):
         super().__init__(**kwargs)
         self.use_mask = use_mask
 
-    def call(self, inputs: tuple[Tensor, Tensor], visible: Tensor | None = None) -> Tensor:
-        """With `use_mask`, a query sees no key after its own position, or else those that are `visible`."""
+    def call(self, inputs: tuple[Tensor, Tensor], bias: Tensor | None = None) -> Tensor:
+        """With `use_mask`, a query sees no key after its own position. A `bias` replaces that rule."""
         K, Q = inputs  # (..., Tk, d), (..., Tq, d)
         scores = tf.matmul(Q / math.sqrt(K.shape[-1]), K, transpose_b=True)  # (..., Tq, Tk)
-        if self.use_mask:
-            if visible is None:
-                visible = tf.range(tf.shape(K)[-2]) <= tf.range(tf.shape(Q)[-2])[:, None]  # (Tq, Tk)
-            scores += tf.cast(tf.where(visible, 0.0, -1e9), scores.dtype)
-        return tf.nn.softmax(scores)
+        if self.use_mask and bias is None:
+            visible = tf.range(tf.shape(K)[-2]) <= tf.range(tf.shape(Q)[-2])[:, None]  # (Tq, Tk)
+            bias = tf.where(visible, 0.0, HIDDEN)
+        return tf.nn.softmax(scores if bias is None else scores + tf.cast(bias, scores.dtype))
+
+
+def recency_bias(distance: Tensor, heads: int) -> Tensor:
+    """Favours recent words, half as strongly in each next head (Press et al., 2022)."""
+    slopes = tf.constant([0.5**head for head in range(heads)])
+    return -slopes[:, None, None] * tf.cast(distance, tf.float32)  # (Tq, Tk) -> (H, Tq, Tk)
 
 
 class AttentionHead(Module):
@@ -55,8 +62,8 @@ class AttentionHead(Module):
     def remember(self, inputs_for_keys: Tensor, inputs_for_values: Tensor) -> Memory:
         return Memory(project(inputs_for_keys, self.K), project(inputs_for_values, self.V))  # (B, Tk, d)
 
-    def attend(self, memory: Memory, inputs: Tensor, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        weights = self.attn_mtx((memory.keys, project(inputs, self.Q)), visible=visible)  # (B, Tq, Tk)
+    def attend(self, memory: Memory, inputs: Tensor, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        weights = self.attn_mtx((memory.keys, project(inputs, self.Q)), bias=bias)  # (B, Tq, Tk)
         return weights @ memory.values, weights  # (B, Tq, d)
 
 
@@ -82,9 +89,9 @@ class MultiHeadedAttention(Module):
             self._by_head(inputs_for_values, [head.V for head in self.heads]),
         )
 
-    def attend(self, memory: Memory, inputs: Tensor, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def attend(self, memory: Memory, inputs: Tensor, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
         queries = self._by_head(inputs, [head.Q for head in self.heads])  # (B, H, Tq, d)
-        weights = self.attn_mtx((memory.keys, queries), visible=visible)  # (B, H, Tq, Tk)
+        weights = self.attn_mtx((memory.keys, queries), bias=bias)  # (B, H, Tq, Tk)
         joined = tf.transpose(weights @ memory.values, [0, 2, 1, 3])  # (B, Tq, H, d)
         return self.mix(tf.reshape(joined, [tf.shape(inputs)[0], -1, self.mix.kernel.shape[0]])), weights
 
@@ -98,13 +105,15 @@ class MultiHeadedAttention(Module):
 class FeedForward(Module):
     """Two linear layers around a ReLU, applied to each position alone (section 3.3)."""
 
-    def __init__(self, size: int, inner_size: int) -> None:
+    def __init__(self, size: int, inner_size: int, squared: bool = False) -> None:
         super().__init__()
+        self.squared = squared  # a squared ReLU learns faster (So et al., 2021)
         self.expand = Linear(size, inner_size)
         self.contract = Linear(inner_size, size, gain=0.5)
 
     def call(self, x: Tensor) -> Tensor:
-        return self.contract(tf.nn.relu(self.expand(x)))
+        x = tf.nn.relu(self.expand(x))
+        return self.contract(tf.square(x) if self.squared else x)
 
 
 class BlockOutput(NamedTuple):
@@ -139,7 +148,7 @@ class TransformerBlock(Module):
             else AttentionHead(emb_sz, emb_sz, masked)
             for masked in (True, False)
         )
-        self.ff_layer = FeedForward(emb_sz, ff_size or emb_sz)
+        self.ff_layer = FeedForward(emb_sz, ff_size or emb_sz, squared=norm_first)
         self.layer_norm = normalize if norm_first else keras.layers.LayerNormalization()
         self.dropout = Dropout(dropout)
 
@@ -152,7 +161,7 @@ class TransformerBlock(Module):
         x: Tensor,
         context: Memory,
         past: Memory | None = None,
-        visible: Tensor | None = None,
+        bias: Tensor | None = None,
         training: bool = False,
     ) -> BlockOutput:
         """Run the words `x`, which follow those in `past`. Adjacent rows may share a row of `context`."""
@@ -162,7 +171,7 @@ class TransformerBlock(Module):
         words = self.self_atten.remember(y, y)
         if past is not None:
             words = Memory(*(tf.concat(both, axis=-2) for both in zip(past, words, strict=True)))
-        y, word_attention = self.self_atten.attend(words, y, visible)
+        y, word_attention = self.self_atten.attend(words, y, bias)
         x = self._add(x, y, training)
 
         x = tf.reshape(x, [images, -1, width])

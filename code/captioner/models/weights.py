@@ -23,7 +23,7 @@ def decoder_class(kind: str) -> type[Decoder]:
 
 def build_model(run: Run) -> ImageCaptionModel:
     """The model that `run` describes, with its weights if it has any."""
-    sizes = dict(vocab_size=run.vocab_size, window_size=run.window_size)
+    sizes: dict[str, Any] = dict(vocab_size=run.vocab_size, window_size=run.window_size)
     decoder = decoder_class(run.options.type)(**sizes, **run.options.architecture)
     if run.options.freeze_vectors:
         decoder.freeze_embedding()

@@ -61,7 +61,7 @@ class Captioner:
         return cls([run if isinstance(run, Run) else Run.open(run) for run in runs])
 
     @overload
-    def caption(self, images: ImageSource | str, **options: Any) -> str: ...  # type: ignore[overload-overlap]
+    def caption(self, images: ImageSource | str, **options: Any) -> str: ...
     @overload
     def caption(self, images: Iterable[ImageSource | str], **options: Any) -> list[str]: ...
     def caption(self, images: Any, **options: Any) -> str | list[str]:

@@ -16,7 +16,7 @@ from captioner.data.corpus import Corpus, CourseCorpus
 from captioner.data.course import read_course_pickle
 from captioner.data.run import Epoch, Origin, Run, claimed
 from captioner.data.text import sentence
-from captioner.data.tokenizers import CourseTokenizer
+from captioner.data.tokenizers import CourseTokenizer, Tokenizer
 from captioner.decoding import Language, decode
 from captioner.decoding.statistics import count_statistics, language_of
 from captioner.errors import CaptionerError
@@ -37,8 +37,8 @@ def run_task(args: Namespace, corpus: Corpus) -> None:
     """Train, test, or both, and end with captions for a few test images."""
     assert corpus.tokenizer is not None
     if args.task == "test":
+        check_fit(Run.open(args.chkpt_path), corpus)
         model = load_model(args)
-        check_fit(model.source, corpus)
     else:
         options, shape = _options(args), corpus.features(np.arange(1), grid=False).shape[1:]
         keras.utils.set_random_seed(options.seed)
@@ -127,8 +127,7 @@ def gen_caption_temperature(
 ) -> str:
     """Sample one caption of fewer than `window_length` words. NumPy's global generator seeds it."""
     tokenizer = CourseTokenizer(wordToIds)
-    statistics = model.source.statistics if model.source else {}
-    language = replace(language_of(tokenizer, statistics or count_statistics([], tokenizer)), pad=padID)
+    language = replace(_language(model, tokenizer), pad=padID)
     options = DecodeOptions("sample", temperature=max(float(temp), 0.001), max_length=window_length - 1)
     features = np.reshape(image_embedding, (1, *model.decoder.feature_shape))
     return tokenizer.decode(next(_search(model, features, language, options, [np.random.randint(2**31)])))
@@ -151,7 +150,7 @@ def _fit(model: ImageCaptionModel, train: Examples, test: Examples | None, args:
     if model.packs_rows and not before and not (model.optimizer and int(model.optimizer.iterations)):
         adapt(model, train)
     batches = train.batch_count(options.batch_size)
-    schedule(model, options, options.lr, options.epochs * batches)
+    schedule(model, options, options.epochs * batches)
     try:
         for number, (result, seconds) in enumerate(train_epochs(model, train, options), start=1):
             model.epochs.append(epoch := Epoch("likelihood", seconds, result.loss, result.accuracy))
@@ -188,13 +187,20 @@ def _describe(model: ImageCaptionModel, args: Namespace, corpus: Corpus | None) 
         run.statistics = count_statistics(
             corpus.token_ids(corpus.split("train"), run.vocabulary), run.vocabulary
         )
-    state = dict(history=list(model.epochs), best_epoch=len(model.epochs), parameters=parameter_count(model))
+    state: dict[str, Any] = dict(
+        history=list(model.epochs), best_epoch=len(model.epochs), parameters=parameter_count(model)
+    )
     return replace(run, weights=get_weights(decoder), checkpoint={}, **state)
 
 
 def _save(run: Run, args: Namespace) -> None:
     run.save(Path(args.chkpt_path))
     print(f"Model saved to {printable(args.chkpt_path)}")
+
+
+def _language(model: ImageCaptionModel, tokenizer: Tokenizer) -> Language:
+    statistics = model.source.statistics if model.source else {}
+    return language_of(tokenizer, statistics or count_statistics([], tokenizer))
 
 
 def _search(

@@ -12,7 +12,7 @@ from captioner.models.model import ImageCaptionModel, Result
 from captioner.options import Options
 from captioner.training.optimizers import Trapezoid, make_optimizer
 
-ADAPTATION_VECTORS = 10_000
+ADAPTATION_VECTORS = 25_000
 
 
 def adapt(model: ImageCaptionModel, examples: Examples) -> None:
@@ -24,9 +24,9 @@ def adapt(model: ImageCaptionModel, examples: Examples) -> None:
     model.decoder.adapt(sample, np.bincount(examples.labels, minlength=model.decoder.vocab_size))
 
 
-def schedule(model: ImageCaptionModel, options: Options, lr: float, steps: int) -> None:
+def schedule(model: ImageCaptionModel, options: Options, steps: int) -> None:
     """Give `model` a fresh optimizer whose learning rate runs its course in `steps`."""
-    optimizer = make_optimizer(options.optimizer, Trapezoid(lr, steps), options.weight_decay)
+    optimizer = make_optimizer(options.optimizer, Trapezoid(options.lr, steps), options.weight_decay)
     if model.built:
         optimizer.build(model.trainable_variables)
     model.compile(optimizer, model.loss_function, [model.accuracy_function])

@@ -3,7 +3,7 @@
 from typing import Any
 
 from captioner.backend import keras, tf
-from captioner.models.layers import Tensor
+from captioner.models.layers import TRAINING_DTYPE, Tensor
 
 WARM_UP_STEPS = 30
 FALLING_SHARE = 0.7
@@ -61,11 +61,83 @@ class FusedAdam(keras.optimizers.Adam):
         )
 
 
+class Shampoo(FusedAdam):
+    """Moves the hidden matrices along their whitened momentum, and all other weights by Adam.
+
+    Whitening lets a matrix learn in its faint directions as fast as in its loud ones, which is the gain of
+    Shampoo (Gupta et al., 2018) and Muon (Jordan et al., 2024). Here only the shorter side is whitened,
+    by a matrix that is renewed every few steps, so that a step costs one more small product.
+    """
+
+    MATRICES = ("kernel", "K", "V", "Q")
+    RENEW_EVERY = 8
+    STRIDE = 0.18  # the root mean square of an update, as a share of the learning rate; about Adam's
+
+    def build(self, var_list: list) -> None:
+        if self.built:
+            return
+        super().build(var_list)
+        self._whitening = {
+            index: [self.add_variable((min(variable.shape),) * 2) for _ in ("covariance", "whitener")]
+            for index, variable in enumerate(var_list)
+            if variable.name in self.MATRICES and len(variable.shape) == 2
+        }
+
+    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+        index = self._get_variable_index(variable)
+        if index not in self._whitening:
+            super().update_step(gradient, variable, learning_rate)
+            return
+        state = [part.value for part in (self._momentums[index], *self._whitening[index])]
+        renew = self.iterations % self.RENEW_EVERY == 0
+        direction, size, *after = _whitened_momentum(gradient, *map(tf.convert_to_tensor, state), renew)
+        for part, value in zip(state, after, strict=True):
+            part.assign(value, read_value=False)
+        rate = learning_rate * self.STRIDE / size
+        tf.raw_ops.ResourceApplyGradientDescent(var=variable.handle, alpha=rate, delta=direction)
+
+
+# Traced and optimised once for each shape, and not once for each matrix.
+@tf.function(autograph=False, experimental_attributes={"_noinline": True})
+def _whitened_momentum(
+    gradient: Tensor, momentum: Tensor, covariance: Tensor, whitener: Tensor, renew: Tensor
+) -> tuple[Tensor, ...]:
+    """The direction to move in, its root mean square, and the new state."""
+    momentum = 0.9 * (momentum + gradient)
+    m = tf.cast(gradient + momentum, TRAINING_DTYPE)  # Nesterov's look ahead
+    tall = m.shape[0] > m.shape[1]
+
+    def renewed() -> tuple[Tensor, Tensor]:
+        latest = tf.cast(tf.matmul(m, m, transpose_a=tall, transpose_b=not tall), tf.float32)
+        average = 0.8 * covariance + _unit_trace(latest)
+        return average, _inverse_root(_unit_trace(average))
+
+    covariance, whitener = tf.cond(renew, renewed, lambda: (covariance, whitener))
+    w = tf.cast(whitener, m.dtype)
+    direction = tf.cast(m @ w if tall else w @ m, tf.float32)
+    size = tf.sqrt(2 * tf.nn.l2_loss(direction) / m.shape.num_elements() + 1e-30)
+    return direction, size, momentum, covariance, whitener
+
+
+def _unit_trace(matrix: Tensor) -> Tensor:
+    return matrix / (tf.linalg.trace(matrix) + 1e-30)
+
+
+def _inverse_root(matrix: Tensor) -> Tensor:
+    """Roughly `matrix ** -0.5`, by four of Muon's Newton-Schulz steps, which also bound the result."""
+    root = identity = tf.eye(matrix.shape[0])
+    for _ in range(4):
+        step = 3.4445 * identity - 4.775 * matrix + 2.0315 * matrix @ matrix
+        root, matrix = step @ root, step @ matrix @ step
+    return root
+
+
 def make_optimizer(name: str, lr: float | Trapezoid, weight_decay: float = 0.0) -> keras.optimizers.Optimizer:
     if name == "sgd":
         return keras.optimizers.SGD(lr, global_clipnorm=5.0)
     if name == "rmsprop":
         return keras.optimizers.RMSprop(lr)
-    optimizer = FusedAdam(lr, beta_2=0.98, weight_decay=weight_decay if name == "adamw" else None)
-    optimizer.exclude_from_weight_decay(var_names=["bias"])
+    kind = Shampoo if name == "shampoo" else FusedAdam
+    optimizer = kind(lr, beta_2=0.98, weight_decay=None if name == "adam" else weight_decay)
+    optimizer.exclude_from_weight_decay(var_names=["bias", "gain"])
     return optimizer

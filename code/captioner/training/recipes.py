@@ -10,14 +10,15 @@ from captioner.options import DECODERS, LEARNING_RATES, Options, check_training_
 
 # For the course's few epochs over one pooled vector an image.
 COURSE_RECIPES: dict[str, dict[str, Any]] = {
-    "rnn": dict(dropout=0.0, feature_dropout=0.2),
-    "transformer": dict(layers=1, ff_size=512, dropout=0.0, feature_dropout=0.2, lr=4e-3),
+    "rnn": dict(dropout=0.0, feature_dropout=0.15),
+    "transformer": dict(layers=1, dropout=0.0, feature_dropout=0.3, feature_mixing=0.2, weight_decay=0.4),
 }
+REGULARISERS = ("dropout", "feature_dropout", "feature_mixing")
 SMALL_DATASET = 10_000  # captions
 FEWEST_STEPS = 400
 MOST_EPOCHS = 40
-FURTHER_TRAINING = dict(lr=5e-4, self_critical_epochs=0)
-FINE_TUNING = dict(lr=3e-5, epochs=2)
+FURTHER_TRAINING: dict[str, Any] = dict(optimizer="adamw", lr=5e-4, self_critical_epochs=0)
+FINE_TUNING: dict[str, Any] = dict(lr=3e-5, epochs=2)
 
 
 def course_options(given: Mapping[str, Any]) -> Options:
@@ -26,7 +27,7 @@ def course_options(given: Mapping[str, Any]) -> Options:
     recipe = _recipe(given) | COURSE_RECIPES.get(name, {}) | _optimizer_defaults(given)
     if "embed_size" in recipe:
         recipe |= dict.fromkeys(("embed_size", "image_size"), given.get("hidden_size", Options.hidden_size))
-    fixed = dict(tokenizer="course", grid=False, patience=0, self_critical_epochs=0)
+    fixed: dict[str, Any] = dict(tokenizer="course", grid=False, patience=0, self_critical_epochs=0)
     return Options(**recipe | dict(given) | fixed)
 
 
@@ -74,7 +75,7 @@ def _inherited(given: Mapping[str, Any], parent: Run) -> dict[str, Any]:
     inherited = {name: getattr(parent.options, name) for name in names}
     inherited |= {"finetune": True} if parent.options.finetune else {}
     for name in given.keys() & inherited.keys():
-        if "dropout" in name:
+        if name in REGULARISERS:
             del inherited[name]
         elif given[name] != inherited[name]:
             raise CaptionerError(

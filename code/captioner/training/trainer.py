@@ -1,5 +1,6 @@
 """A whole run, stage by stage. It is saved after every epoch, and goes on from there as if unbroken."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from captioner.decoding.statistics import count_statistics, language_of, usual_m
 from captioner.metrics import score
 from captioner.models.stepping import tensorflow_stepper
 from captioner.models.weights import build_model, get_weights, parameter_count, set_weights
-from captioner.options import DecodeOptions
+from captioner.options import DecodeOptions, Options
 from captioner.training.cluster import is_chief
 from captioner.training.distribution import DistributedModel
 from captioner.training.likelihood import adapt, schedule, train_epochs
@@ -63,7 +64,7 @@ class Trainer:
 
     def _likelihood(self) -> None:
         options, done = self.options, self._done(LIKELIHOOD)
-        self._begin(options.lr, options.epochs * self.examples.batch_count(options.batch_size), done)
+        self._begin(options, options.epochs * self.examples.batch_count(options.batch_size), done)
         if self._out_of_patience():
             return
         for result, seconds in train_epochs(self.model, self.examples, options, done):
@@ -86,7 +87,7 @@ class Trainer:
             set_weights(self.model.decoder, run.weights)
             run.history[run.best_epoch - 1].val_cider = self._validation_cider(stepper)
         steps = options.self_critical_epochs * steps_in_an_epoch(self.examples, options)
-        self._begin(options.self_critical_lr, steps, done)
+        self._begin(replace(options, optimizer="adam", lr=options.self_critical_lr), steps, done)
         for reward, seconds in self_critical_epochs(self.model, self.examples, self.language, options, done):
             cider = self._validation_cider(stepper)
             epoch = Epoch(SELF_CRITICAL, seconds, reward=reward, val_cider=cider)
@@ -113,9 +114,9 @@ class Trainer:
     def _out_of_patience(self) -> bool:
         return 0 < self.options.patience <= len(self.run.history) - self.run.best_epoch
 
-    def _begin(self, lr: float, steps: int, done: int) -> None:
+    def _begin(self, options: Options, steps: int, done: int) -> None:
         """Set up a stage, of which `done` epochs are in the checkpoint."""
-        schedule(self.model, self.options, lr, steps)
+        schedule(self.model, options, steps)
         if done:
             for index, variable in enumerate(self._variables()):
                 variable.assign(self.run.checkpoint[str(index)])
