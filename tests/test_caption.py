@@ -12,6 +12,8 @@ from PIL import Image
 
 from captioner import Captioner, CaptionerError, evaluate
 from captioner.data.run import Run
+from captioner.data.store import Store
+from captioner.pipeline.prepare import prepare
 
 KEYS = {"bleu1", "bleu2", "bleu3", "bleu4", "meteor", "rouge_l", "cider", "perplexity", "accuracy", "images"}
 
@@ -85,6 +87,22 @@ def test_data_that_has_changed_or_is_of_another_encoder_is_refused(rnn_run, stor
         evaluate(replace(run, origin=replace(run.origin, fingerprint="other")))
     with pytest.raises(CaptionerError, match="same encoder"):
         evaluate(replace(run, encoder="inception_v3:timm/inception_v3.tv_in1k"), store)
+
+
+def test_photos_that_a_run_trained_on_are_never_scored(rnn_run, store, tmp_path, capsys):
+    photos = Store.open(store).photos
+    seen, unseen = ([replace(p, split="test") for p in photos if p.split == s][:2] for s in ("train", "test"))
+    scored = evaluate(rnn_run, prepare(seen + unseen, tmp_path, "resnet50").path, decode="greedy")
+    assert scored.photos == unseen
+    assert "Leaving out 2 of the 4 test photos" in capsys.readouterr().err
+    with pytest.raises(CaptionerError, match="trained on all"):
+        evaluate(rnn_run, prepare(seen, tmp_path, "resnet50").path)
+
+
+def test_results_never_replace_other_files(command, rnn_run, scenes):
+    for precious in rnn_run / "run.json", scenes / "captions.txt":
+        code, _, err = command("evaluate", rnn_run, "--results", precious)
+        assert (code, "is not a results file" in err) == (1, True)
 
 
 def test_help_and_path_errors_import_nothing_heavy():

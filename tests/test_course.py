@@ -92,7 +92,9 @@ def test_a_checkpoint_refuses_other_features(data_p, checkpoint, tmp_path, chang
         assignment.main(args(other, "--task", "test", "--chkpt_path", checkpoint))
 
 
-def test_a_checkpoint_refuses_another_vocabulary(data_p, checkpoint, tmp_path):
+def test_a_checkpoint_refuses_another_vocabulary(data_p, checkpoint, rnn_run, tmp_path):
+    with pytest.raises(CaptionerError, match="vocabulary"):
+        assignment.main(args(data_p, "--task", "test", "--chkpt_path", rnn_run))
     data = pickle.loads(data_p.read_bytes())
     data["word2idx"]["zebra"] = data["word2idx"].pop("the")
     (tmp_path / "other.p").write_bytes(pickle.dumps(data))

@@ -99,7 +99,7 @@ def test_outputs_are_guarded_before_training(store, rnn_run, tmp_path):
     with claimed(tmp_path / "busy"), pytest.raises(CaptionerError, match="Another process"):
         train(store, tmp_path / "busy", **TINY)
     with pytest.raises(CaptionerError, match="started with --epochs 8"):
-        train(store, rnn_run, resume=True, epochs=9)
+        train(store, rnn_run, resume=True, cell="gru", epochs=9)
 
 
 @pytest.mark.parametrize(
@@ -111,6 +111,7 @@ def test_outputs_are_guarded_before_training(store, rnn_run, tmp_path):
         (["--finetune"], "--finetune needs --init-from"),
         (["--encoder", "siglip"], "holds features of resnet50"),
         (["--augment", "1"], "lacks those views"),
+        (["--vocab-size", "99"], "--vocab-size needs --tokenizer sentencepiece"),
         (["--limit", "5"], "Leave out --images and --limit"),
     ],
 )

@@ -52,6 +52,13 @@ def test_adamw_decays_matrices_and_spares_biases():
     np.testing.assert_allclose([kernel[0], bias[0]], [0.99**16, 1], rtol=1e-5)
 
 
+def test_shampoo_moves_as_far_along_a_faint_direction_as_along_a_loud_one():
+    kernel, gradient = keras.Variable(np.zeros((2, 3), np.float32), name="kernel"), [[9, 0, 0], [0, 1, 0]]
+    make_optimizer("shampoo", 1.0).apply([tf.constant(gradient, tf.float32)], [kernel])
+    loud, faint = -np.diag(kernel.numpy())
+    assert 0.5 < faint / loud < 2
+
+
 def test_the_learning_rate_rises_holds_and_falls():
     rates = [float(Trapezoid(2.0, 1000)(step)) for step in (0, 29, 300, 650, 1000)]
     np.testing.assert_allclose(rates, [2 / 30, 2, 2, 1, 0], rtol=1e-6)

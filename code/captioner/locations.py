@@ -17,7 +17,7 @@ def existing(path: Path, role: str) -> Path:
 
 def find_run(run: Path | str) -> Path:
     """The folder of a run. `shipped` is the model inside the package, and `./shipped` a folder so named."""
-    folder = SHIPPED if run == "shipped" else Path(run).expanduser()
+    folder = SHIPPED if run == "shipped" else Path(run)
     if not (folder / MANIFEST).is_file():
         problem = f"has no {MANIFEST}" if folder.exists() else "does not exist"
         raise CaptionerError(f"There is no trained model at {run}: it {problem}. Train one first.")

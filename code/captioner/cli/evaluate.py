@@ -40,11 +40,13 @@ def run(args: argparse.Namespace) -> None:
     if args.data:
         existing(args.data, DATA)
 
-    from captioner.data.results import write_results
+    from captioner.data.results import check_replaceable, write_results
     from captioner.pipeline.evaluate import NOT_COMPARABLE, Split
     from captioner.pipeline.retrieve import retrieve
     from captioner.views.tables import score_notes, scores_table, text_table
 
+    if args.results:
+        check_replaceable(args.results)
     split = Split.open(args.runs, args.data, args.split, args.images)
     retrieval = retrieve(split, **ranking) if args.retrieval else None
     evaluation = split.evaluate(**options)

@@ -11,6 +11,7 @@ from captioner.data.batches import Examples
 from captioner.data.course import CourseData
 from captioner.data.dataset import Photo
 from captioner.data.store import Features, Store
+from captioner.data.text import split_words
 from captioner.data.tokenizers import CourseTokenizer, Tokenizer
 from captioner.errors import CaptionerError
 
@@ -49,6 +50,15 @@ class Corpus(ABC):
         if not len(images):
             raise CaptionerError(f"The {name} split of {self.path} is empty. Add photos to it.")
         return images
+
+    def marks(self, images: np.ndarray) -> np.ndarray:
+        """A number for each photo, by which it is recognised in another copy or split of its dataset."""
+        texts = (
+            f"{photo.path.name} {min(' '.join(split_words(caption)) for caption in photo.captions)}"
+            for photo in (self.photos[image] for image in images)
+        )
+        digests = (hashlib.sha256(text.encode(errors="replace")).digest()[:8] for text in texts)
+        return np.frombuffer(b"".join(digests), "<i8")
 
     def raw_captions(self, images: np.ndarray) -> list[tuple[str, ...]]:
         return [self.photos[image].captions for image in images]
@@ -114,7 +124,9 @@ class CourseCorpus(Corpus):
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self._features.data).hexdigest()[:16] + f"-{len(self._rows)}"
+        content = hashlib.sha256(self._features.data)
+        content.update(ascii([self._rows, [photo.captions for photo in self.photos]]).encode())
+        return content.hexdigest()[:32]
 
     def features(self, images: np.ndarray, grid: bool, views: np.ndarray | None = None) -> np.ndarray:
         if grid:

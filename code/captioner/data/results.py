@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from captioner.data.readers.entries import MAX_CHARACTERS, MAX_WORDS
@@ -18,6 +19,16 @@ def write_results(path: Path, ids: Iterable[ImageId], captions: Iterable[str]) -
     entries = [json.dumps({"image_id": id, "caption": text}) for id, text in zip(ids, captions, strict=True)]
     with atomic_file(path) as scratch:
         scratch.write_text("[\n" + ",\n".join(entries) + "\n]\n", encoding="ascii")
+
+
+def check_replaceable(path: Path) -> None:
+    """Earlier results may be written over. A dataset's captions, or anything else, may not."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return
+    with suppress(OSError, ValueError, AttributeError, TypeError):
+        if all(entry.keys() == {"image_id", "caption"} for entry in json.loads(path.read_bytes())):
+            return
+    raise CaptionerError(f"{path} exists and is not a results file. Choose another name.")
 
 
 def read_results(path: Path) -> dict[ImageId, str]:

@@ -63,7 +63,7 @@ class Run:
     encoder: str | None
     origin: Origin | None
     weights: Arrays = field(default_factory=dict)  # of the best epoch
-    statistics: Arrays = field(default_factory=dict)  # of the training captions, for decoding
+    statistics: Arrays = field(default_factory=dict)  # of the training captions and photos
     checkpoint: Arrays = field(default_factory=dict)  # what --resume needs; empty once the run has finished
     history: list[Epoch] = field(default_factory=list)
     best_epoch: int = 0  # counted from 1
@@ -74,6 +74,11 @@ class Run:
         if self.vocabulary is None:
             raise CaptionerError("This run was saved without its words. Train it from a data.p or a store.")
         return self.vocabulary
+
+    @property
+    def seen_photos(self) -> np.ndarray:
+        """The `Corpus.marks` of all that it was trained on, if that is known."""
+        return self.statistics.get("photos", np.empty(0, np.int64))
 
     @property
     def finished(self) -> bool:

@@ -56,15 +56,15 @@ def _text_entries(path: Path, tokenizer: Tokenizer) -> Iterator[tuple[str, np.nd
     """Streams the file, which may hold gigabytes, and parses only the lines that are needed."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     width = None
-    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as lines:
+    with opener(path, "rt", encoding="utf-8-sig") as lines:
         for number, line in enumerate(lines, start=1):
             word, *rest = line.split(maxsplit=1) or [""]
             if not rest or (width is None and HEADER.fullmatch(line.strip())):
                 continue
-            width = width or len(rest[0].split())
-            if word.lower() not in tokenizer.ids:
+            if width and word.lower() not in tokenizer.ids:
                 continue
             values = rest[0].split()
+            width = width or len(values)
             if len(values) > width and not re.match(r"[-+.]*\d", values[0]):
                 continue  # a phrase that begins with the word, as GloVe has a few
             try:

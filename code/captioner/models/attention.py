@@ -78,12 +78,10 @@ class AttentionDecoder(Decoder):
         self.image_embedding = ImageEmbedding(image_size, feature_dropout)
         self.embedding = Embedding(vocab_size, embed_size)
         self.entrance = Linear(image_size, hidden_size)
-        self.decoder = [
-            Recurrent("lstm", hidden_size if i else embed_size, hidden_size) for i in range(layers)
-        ]
+        self.stack = [Recurrent("lstm", hidden_size if i else embed_size, hidden_size) for i in range(layers)]
         self.attention = GridAttention(score, hidden_size, image_size, attention_size)
         self.context_gates = (
-            Linear(image_size, self.decoder[0].width, use_bias=False) if score == "bahdanau" else None
+            Linear(image_size, self.stack[0].width, use_bias=False) if score == "bahdanau" else None
         )
         self.combine = Linear(hidden_size + image_size, embed_size)
         self.classifier = Classifier(self.embedding)
@@ -98,8 +96,8 @@ class AttentionDecoder(Decoder):
 
     def teacher_force(self, features: Tensor, tokens: Tensor, positions: Tensor, training: bool) -> Tensor:
         timeline, (initial, memory) = Timeline(positions), self._image(features, training)
-        x = self._embed(timeline.by_time(tokens), initial.dtype)  # (N, E)
-        for depth, layer in enumerate(self.decoder):
+        x = self.embedding.scaled(timeline.by_time(tokens), initial.dtype)  # (N, E)
+        for depth, layer in enumerate(self.stack):
             gates, state = layer.gates(self.dropout(x, training=training)), layer.initial_state(initial)
             if self.context_gates and depth == 0:
                 x, contexts = self._run_attending(timeline.by_row(gates), state, positions, memory)
@@ -114,13 +112,13 @@ class AttentionDecoder(Decoder):
 
     def start(self, features: Tensor) -> State:
         initial, (keys, values) = self._image(features, training=False)
-        states = [tf.stack(layer.initial_state(initial), axis=1) for layer in self.decoder]
+        states = [tf.stack(layer.initial_state(initial), axis=1) for layer in self.stack]
         return {"image_keys": keys, "image_values": values, "recurrent": tf.stack(states, axis=1)}
 
     def step(self, state: State, tokens: Tensor) -> Step:
         memory = Memory(state["image_keys"], state["image_values"])
-        x, states = self._embed(tokens, tf.float32), []
-        for depth, layer in enumerate(self.decoder):
+        x, states = self.embedding.scaled(tokens, tf.float32), []
+        for depth, layer in enumerate(self.stack):
             gates, before = layer.gates(x), tuple(tf.unstack(state["recurrent"][:, depth], axis=1))
             if self.context_gates and depth == 0:
                 after, context, weights = self._attending_step(memory)(gates, before)
@@ -138,13 +136,10 @@ class AttentionDecoder(Decoder):
         cells = self.image_embedding(features, training=training)
         return tf.tanh(self.entrance(cells[:, 0])), self.attention.remember(cells[:, 1:])
 
-    def _embed(self, tokens: Tensor, dtype: tf.DType) -> Tensor:
-        return tf.cast(self.embedding(tokens) * self.embedding.output_dim**0.5, dtype)
-
     def _attending_step(self, memory: Memory) -> Callable:
         """Bahdanau's step of the first layer: from gates and a state to a state, a context and weights."""
         assert self.context_gates
-        layer, dtype = self.decoder[0], memory.keys.dtype
+        layer, dtype = self.stack[0], memory.keys.dtype
         kernel = tf.cast(tf.concat([layer.recurrent.kernel, self.context_gates.kernel], axis=0), dtype)
 
         def advance(gates: Tensor, state: CellState) -> tuple[CellState, Tensor, Tensor]:

@@ -49,9 +49,9 @@ class RNNDecoder(Decoder):
         super().__init__(vocab_size, hidden_size, window_size, options, **kwargs)
         self.image_embedding = ImageEmbedding(image_size, feature_dropout, feature_mixing)
         self.embedding = Embedding(vocab_size, embed_size)
-        self.decoder = [Recurrent(cell, hidden_size if i else embed_size, hidden_size) for i in range(layers)]
+        self.stack = [Recurrent(cell, hidden_size if i else embed_size, hidden_size) for i in range(layers)]
         # Joining the image to a layer's input is adding a projection of it to that layer's result.
-        widths = dict(init=hidden_size, first=embed_size, every=self.decoder[0].width, merge=hidden_size)
+        widths = dict(init=hidden_size, first=embed_size, every=self.stack[0].width, merge=hidden_size)
         self.entrances = PLACES.get(inject, (inject,))
         self.widths = tuple(widths[place] for place in self.entrances)
         self.entrance = Linear(image_size, sum(self.widths) or 1, gain=0.7)
@@ -62,10 +62,15 @@ class RNNDecoder(Decoder):
         self.classifier = Classifier(self.embedding)
         self.dropout = Dropout(dropout)
 
+    @property
+    def decoder(self) -> Recurrent:
+        """The course's name for its one layer."""
+        return self.stack[0]
+
     def teacher_force(self, features: Tensor, tokens: Tensor, positions: Tensor, training: bool) -> Tensor:
         timeline, image = Timeline(positions), self._image(features, training)  # (B, width)
-        x = self._embed(timeline.by_time(tokens), image.dtype)  # (N, E)
-        for depth, (layer, state) in enumerate(zip(self.decoder, self._initial_states(image), strict=True)):
+        x = self.embedding.scaled(timeline.by_time(tokens), image.dtype)  # (N, E)
+        for depth, (layer, state) in enumerate(zip(self.stack, self._initial_states(image), strict=True)):
             gates = layer.gates(self.dropout(x, training=training))
             if depth == 0 and "every" in self.entrances:
                 gates += gather(self._at("every", image), timeline.rows)
@@ -79,8 +84,8 @@ class RNNDecoder(Decoder):
 
     def step(self, state: State, tokens: Tensor) -> Step:
         image = for_each_hypothesis(state["image"], tokens)
-        x, states = self._embed(tokens, image.dtype), []
-        for depth, layer in enumerate(self.decoder):
+        x, states = self.embedding.scaled(tokens, image.dtype), []
+        for depth, layer in enumerate(self.stack):
             gates = layer.gates(x)
             if depth == 0 and "every" in self.entrances:
                 gates += self._at("every", image)
@@ -96,16 +101,13 @@ class RNNDecoder(Decoder):
     def _at(self, place: str, image: Tensor) -> Tensor:
         return tf.split(image, list(self.widths), axis=-1)[self.entrances.index(place)]
 
-    def _embed(self, tokens: Tensor, dtype: tf.DType) -> Tensor:
-        return tf.cast(self.embedding(tokens) * self.embedding.output_dim**0.5, dtype)
-
     def _initial_states(self, image: Tensor) -> list[CellState]:
         blank = tf.zeros([tf.shape(image)[0], self.hidden_size])
         output = self._at("init", image) if "init" in self.entrances else blank
-        states = [layer.initial_state(output) for layer in self.decoder]
+        states = [layer.initial_state(output) for layer in self.stack]
         if "first" in self.entrances:
             x = self._at("first", image)
-            for depth, layer in enumerate(self.decoder):
+            for depth, layer in enumerate(self.stack):
                 states[depth] = layer.step(layer.gates(x), states[depth])
                 x = tf.cast(states[depth][0], x.dtype)
         return states
@@ -144,7 +146,7 @@ class TransformerDecoder(Decoder):
         self.image_embedding = ImageEmbedding(hidden_size, feature_dropout, feature_mixing)
         self.encoding = PositionalEncoding(vocab_size, hidden_size, window_size)
         self.embedding = self.encoding.embedding
-        self.decoder = [
+        self.stack = [
             TransformerBlock(hidden_size, True, heads, ff_size, norm_first=True, dropout=dropout)
             for _ in range(layers)
         ]
@@ -154,6 +156,11 @@ class TransformerDecoder(Decoder):
         self.classifier = Classifier(self.embedding)
         self.dropout = Dropout(dropout)
         self.heads = heads
+
+    @property
+    def decoder(self) -> TransformerBlock:
+        """The course's name for its one block."""
+        return self.stack[0]
 
     def build(self, encoded_images_shape: Any = None) -> None:
         super().build(encoded_images_shape)
@@ -179,7 +186,7 @@ class TransformerDecoder(Decoder):
         bias = tf.cast(tf.where(visible, 0.0, HIDDEN) + recency_bias(distance, self.heads), cells.dtype)
         x = self.dropout(tf.cast(self.encoding(tokens, positions=positions), cells.dtype), training=training)
         x += cells[:, :1]  # every word begins with the gist of the image
-        for block in self.decoder:
+        for block in self.stack:
             context = block.self_context_atten.remember(cells, cells)
             x = block.advance(x, context, bias=bias, training=training).x
         return self._logits(x)
@@ -187,7 +194,7 @@ class TransformerDecoder(Decoder):
     def start(self, features: Tensor) -> State:
         cells = self._cells(features, training=False)
         state = {"image": cells[:, 0]}
-        for i, block in enumerate(self.decoder):
+        for i, block in enumerate(self.stack):
             keys, values = block.self_context_atten.remember(cells, cells)  # (B, H, cells, d)
             state |= {f"image_keys_{i}": keys, f"image_values_{i}": values}
             state |= {f"keys_{i}": keys[:, :, :0], f"values_{i}": values[:, :, :0]}  # no words yet
@@ -199,7 +206,7 @@ class TransformerDecoder(Decoder):
         x = (x + for_each_hypothesis(state["image"], tokens))[:, None]  # (B * K, 1, D)
         bias = recency_bias(position - tf.range(position + 1)[None], self.heads)
         after: State = {}
-        for i, block in enumerate(self.decoder):
+        for i, block in enumerate(self.stack):
             context = Memory(state[f"image_keys_{i}"], state[f"image_values_{i}"])
             past = Memory(state[f"keys_{i}"], state[f"values_{i}"])
             x, words, word_attention, looks = block.advance(x, context, past, bias)

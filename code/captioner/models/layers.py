@@ -28,8 +28,15 @@ class Module(keras.layers.Layer):
         pass
 
 
+def as_float(x: Tensor) -> Tensor:
+    """Arrays of any type as float32, while training's bfloat16 stays as it is."""
+    x = tf.convert_to_tensor(x)
+    return x if x.dtype == tf.bfloat16 else tf.cast(x, tf.float32)
+
+
 def project(x: Tensor, matrix: Tensor, bias: Tensor | None = None, transpose: bool = False) -> Tensor:
     """`x @ matrix + bias` as one flat product, whose gradient is far cheaper than a batched one's."""
+    x = as_float(x)
     y = tf.matmul(tf.reshape(x, [-1, x.shape[-1]]), tf.cast(matrix, x.dtype), transpose_b=transpose)
     if bias is not None:
         y = tf.nn.bias_add(y, tf.cast(bias, x.dtype))
@@ -58,6 +65,10 @@ class Embedding(keras.layers.Embedding):
 
     def call(self, tokens: Tensor) -> Tensor:
         return tf.gather(self.embeddings, tf.cast(tokens, tf.int32))
+
+    def scaled(self, tokens: Tensor, dtype: tf.DType) -> Tensor:
+        """As a layer's input, each unit has a spread of about 1."""
+        return tf.cast(self(tokens) * self.output_dim**0.5, dtype)
 
 
 class Classifier(Module):

@@ -100,6 +100,8 @@ class ImageCaptionModel(keras.Model):
         return result.perplexity, result.accuracy
 
     def train_epoch(self, examples: Examples, batch_size: int, shuffle: np.random.Generator) -> Result:
+        if self.optimizer is None:
+            raise ValueError("The model has no optimizer. Call `compile` before training.")
         count = examples.batch_count(batch_size)
         batches = progress(examples.batches(batch_size, shuffle), "Training", count)
         usual_tokens = np.float32(len(examples.labels) / count)

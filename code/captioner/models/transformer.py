@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from captioner.backend import keras, tf
-from captioner.models.layers import Dropout, Embedding, Linear, Module, Tensor, normalize, project
+from captioner.models.layers import Dropout, Embedding, Linear, Module, Tensor, as_float, normalize, project
 
 HIDDEN = -1e9  # added to a score, it leaves that key no weight
 
@@ -31,7 +31,7 @@ class AttentionMatrix(Module):
 
     def call(self, inputs: tuple[Tensor, Tensor], bias: Tensor | None = None) -> Tensor:
         """With `use_mask`, a query sees no key after its own position. A `bias` replaces that rule."""
-        K, Q = inputs  # (..., Tk, d), (..., Tq, d)
+        K, Q = map(as_float, inputs)  # (..., Tk, d), (..., Tq, d)
         scores = tf.matmul(Q / math.sqrt(K.shape[-1]), K, transpose_b=True)  # (..., Tq, Tk)
         if self.use_mask and bias is None:
             visible = tf.range(tf.shape(K)[-2]) <= tf.range(tf.shape(Q)[-2])[:, None]  # (Tq, Tk)

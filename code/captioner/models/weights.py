@@ -48,6 +48,8 @@ def set_weights(decoder: Decoder, weights: Arrays, grow: bool = False) -> None:
         value = weights.get(name)
         if value is not None and grow and value.ndim == len(variable.shape):
             value, known = np.array(variable.numpy()), value
+            if name.endswith("ranks"):  # new words rank after the known ones
+                value[len(known) :] = len(known) + value[len(known) :].argsort().argsort()
             value[tuple(map(slice, known.shape))] = known
         if value is None or value.shape != tuple(variable.shape):
             raise CaptionerError(f"The saved weights do not fit the run's options, at {name}. Train again.")
@@ -55,7 +57,7 @@ def set_weights(decoder: Decoder, weights: Arrays, grow: bool = False) -> None:
 
 
 def _named(part: Any, seen: set[int], path: str = "") -> Iterator[tuple[str, keras.Variable]]:
-    """Each weight once, under the attributes that lead to it, as in `decoder.0.ff_layer.expand.kernel`."""
+    """Each weight once, under the attributes that lead to it, as in `stack.0.ff_layer.expand.kernel`."""
     if id(part) in seen:
         return
     if isinstance(part, keras.Variable):

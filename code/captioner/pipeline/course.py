@@ -13,7 +13,7 @@ from captioner.backend import keras
 from captioner.console import notice, printable
 from captioner.data.batches import Examples
 from captioner.data.corpus import Corpus, CourseCorpus
-from captioner.data.course import read_course_pickle
+from captioner.data.course import WINDOW, read_course_pickle
 from captioner.data.run import Epoch, Origin, Run, claimed
 from captioner.data.text import sentence
 from captioner.data.tokenizers import CourseTokenizer, Tokenizer
@@ -37,7 +37,7 @@ def run_task(args: Namespace, corpus: Corpus) -> None:
     """Train, test, or both, and end with captions for a few test images."""
     assert corpus.tokenizer is not None
     if args.task == "test":
-        check_fit(Run.open(args.chkpt_path), corpus)
+        check_fit(Run.open(args.chkpt_path), corpus, same_ids=True)
         model = load_model(args)
     else:
         options, shape = _options(args), corpus.features(np.arange(1), grid=False).shape[1:]
@@ -49,9 +49,8 @@ def run_task(args: Namespace, corpus: Corpus) -> None:
         with claimed(Path(args.chkpt_path)) if args.chkpt_path else nullcontext():
             train = corpus.examples("train", corpus.tokenizer, grid=False, window=args.window_size)
             tested = _fit(model, train, test if args.check_valid else None, args)
-            model.source = _describe(model, args, corpus)
             if args.chkpt_path:
-                _save(model.source, args)
+                _save(_describe(model, args, corpus), args)
     if args.task != "train":
         tested = tested or model.test_epoch(test, args.batch_size)
         print(tested.line("Valid", test.batch_count(args.batch_size)))
@@ -95,12 +94,13 @@ test_model.__test__ = False  # type: ignore[attr-defined]  # despite its name, n
 
 
 def save_model(model: ImageCaptionModel, args: Namespace) -> None:
-    """Write a run folder at `args.chkpt_path`, with the words of `args.data` if those are the model's."""
+    """Write a run folder at `args.chkpt_path`, with the words of `args.data` if it was trained on that."""
     if not args.chkpt_path:
         raise CaptionerError("There is nowhere to save the model. Give --chkpt_path.")
     corpus = None
     if model.source is None and (path := Path(args.data or DATA_FOLDER / "data.p")).is_file():
         corpus = CourseCorpus(read_course_pickle(path), path, validate=False)
+        corpus = corpus if _was_adapted_to(model, corpus) else None
     with claimed(Path(args.chkpt_path)):
         _save(_describe(model, args, corpus), args)
 
@@ -170,6 +170,15 @@ def _fit(model: ImageCaptionModel, train: Examples, test: Examples | None, args:
     return tested
 
 
+def _was_adapted_to(model: ImageCaptionModel, corpus: CourseCorpus) -> bool:
+    """Whether the arrays that a script trained on came from `corpus`, judging by their mean."""
+    decoder, mean = model.decoder, corpus.features(corpus.split("train"), grid=False).mean(axis=(0, 1))
+    if not (model.packs_rows and decoder.feature_shape == (1, len(mean))):
+        return False
+    error = np.linalg.norm(decoder.image_embedding.mean.numpy() - mean)
+    return decoder.vocab_size == len(corpus.tokenizer or ()) and bool(error < 0.1 * np.linalg.norm(mean))
+
+
 def _describe(model: ImageCaptionModel, args: Namespace, corpus: Corpus | None) -> Run:
     """`model` as a run. What it was trained on is known if it was loaded, or else from `corpus`."""
     decoder = model.decoder
@@ -181,12 +190,13 @@ def _describe(model: ImageCaptionModel, args: Namespace, corpus: Corpus | None) 
     run = model.source or Run(
         options, decoder.vocab_size, decoder.window_size, decoder.feature_shape, None, None, None
     )
-    if corpus and corpus.tokenizer and len(corpus.tokenizer) == decoder.vocab_size:
+    if corpus and corpus.tokenizer:
         run.vocabulary, run.encoder = corpus.tokenizer, corpus.encoder
         run.origin = Origin(str(corpus.path.absolute()), corpus.fingerprint)
         run.statistics = count_statistics(
             corpus.token_ids(corpus.split("train"), run.vocabulary), run.vocabulary
         )
+        run.statistics["photos"] = corpus.marks(corpus.split("train"))
     state: dict[str, Any] = dict(
         history=list(model.epochs), best_epoch=len(model.epochs), parameters=parameter_count(model)
     )
@@ -217,10 +227,8 @@ def _search(
 def _show_captions(model: ImageCaptionModel, corpus: Corpus) -> None:
     assert corpus.tokenizer is not None
     images = corpus.split("test")[:SHOWN_IMAGES]
-    language = language_of(
-        corpus.tokenizer, model.source.statistics or count_statistics([], corpus.tokenizer)
-    )
-    options = DecodeOptions("beam", beam_size=3, max_length=model.decoder.window_size)
+    language = _language(model, corpus.tokenizer)
+    options = DecodeOptions("beam", beam_size=3, max_length=min(model.decoder.window_size, WINDOW))
     found = _search(model, corpus.features(images, grid=False), language, options, images.tolist())
     for image, tokens in zip(images, found, strict=True):
         photo = corpus.photos[image]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from captioner.console import progress
+from captioner.console import notice, progress
 from captioner.data.corpus import Corpus
 from captioner.data.dataset import Photo
 from captioner.decoding.forcing import force
@@ -43,11 +43,24 @@ class Split:
 
     def __init__(self, captioner: Captioner, corpora: Sequence[Corpus], name: str) -> None:
         self.captioner, self.corpora, self.corpus = captioner, corpora, corpora[0]
-        self.images = self.corpus.split(name)
-        self.photos = [self.corpus.photos[image] for image in self.images]
-        if any([c.photos[i].id for i in c.split(name)] != [p.id for p in self.photos] for c in corpora):
+        if len({tuple(corpus.photos[i].id for i in corpus.split(name)) for corpus in corpora}) > 1:
             raise CaptionerError("The runs were trained on different photos. Give them the same --data.")
-        self._images_in = [corpus.split(name) for corpus in corpora]
+        unseen = slice(None) if name == "train" else self._unseen(name)
+        self._images_in = [corpus.split(name)[unseen] for corpus in corpora]
+        self.images = self._images_in[0]
+        self.photos = [self.corpus.photos[image] for image in self.images]
+
+    def _unseen(self, name: str) -> np.ndarray:
+        """Another split of the same dataset, such as the course's, may have trained on this one's photos."""
+        trained_on = np.concatenate([run.seen_photos for run in self.captioner.runs])
+        seen = np.isin(self.corpus.marks(self.corpus.split(name)), trained_on)
+        if seen.all():
+            raise CaptionerError(f"The model was trained on all the {name} photos of {self.corpus.path}.")
+        if seen.any():
+            notice(
+                f"Leaving out {seen.sum():,} of the {len(seen):,} {name} photos: the model was trained on them."
+            )
+        return ~seen
 
     @classmethod
     def open(
@@ -58,6 +71,8 @@ class Split:
         images: Path | str | None = None,
     ) -> "Split":
         captioner = Captioner.load(run)
+        if images and not data:
+            raise CaptionerError("--images goes with --data. Give both.")
         origin = origin_of(data, images) if data else None
         return cls(captioner, [corpus_of(member, origin) for member in captioner.runs], split)
 

@@ -66,7 +66,7 @@ def corpus_of(run: Run, origin: Origin | None = None) -> Corpus:
     return corpus
 
 
-def check_fit(run: Run, corpus: Corpus) -> None:
+def check_fit(run: Run, corpus: Corpus, same_ids: bool = False) -> None:
     """Refuse data whose features or token ids would mean something else to `run`."""
     width = corpus.features(np.arange(1), run.options.reads_grid).shape[-1]
     if width != run.feature_shape[-1]:
@@ -77,7 +77,7 @@ def check_fit(run: Run, corpus: Corpus) -> None:
     if run.encoder != corpus.encoder and run.vocabulary:
         raise _other_encoder(corpus, run.encoder)
     theirs = corpus.tokenizer
-    reads_its_ids = run.options.tokenizer == "course" or not corpus.has_raw_captions
+    reads_its_ids = same_ids or run.options.tokenizer == "course" or not corpus.has_raw_captions
     if theirs and reads_its_ids and (len(theirs) != run.vocab_size or run.vocabulary not in (None, theirs)):
         raise CaptionerError(
             f"The model's vocabulary ({run.vocab_size} words) is not that of {corpus.path} "

@@ -15,7 +15,7 @@ from captioner.data.tokenizers import SentencePieceTokenizer, Tokenizer, WordTok
 from captioner.data.vectors import Vectors, read_vectors, train_vectors
 from captioner.encoders import ENCODERS, TRUNK
 from captioner.errors import CaptionerError
-from captioner.options import Options, check_training_options, flag
+from captioner.options import Options, check, check_training_options, flag
 from captioner.pipeline.sources import check_fit, open_corpus, origin_of
 from captioner.training.cluster import is_chief
 from captioner.training.recipes import choose_options
@@ -37,7 +37,7 @@ def train(
     """Train on a store, a `data.p` or a dataset. `given` are fields of `Options`; the rest are chosen."""
     folder, origin = Path(output), origin_of(data, images, limit)
     parent = Run.open(given["init_from"]) if given.get("init_from") else None
-    check_training_options({"type": parent.options.type, **given} if parent else given)
+    check(Options, given)
     with claimed(folder) if is_chief() else nullcontext():
         if is_run(folder) and not (resume or overwrite):
             raise CaptionerError(
@@ -45,6 +45,7 @@ def train(
             )
         run = Run.open(folder) if resume and is_run(folder) else None
         earlier = run or parent
+        check_training_options({"type": earlier.options.type, **given} if earlier else given)
         encoder = encoder or (earlier.encoder if earlier else None)
         if parent and given.get("finetune"):
             encoder = _trunk_of(parent)
@@ -122,7 +123,7 @@ def _word_vectors(run: Run, corpus: Corpus, given: Mapping[str, Any]) -> Vectors
     used = [token for caption in captions for token in caption[1:-1] if token != run.tokenizer.unk]
     notice(
         f"{options.word_vectors} covers {len(vectors):,} of the {len(set(used)):,} words in the vocabulary, "
-        f"and {np.isin(used, list(vectors)).mean():.1%} of their uses."
+        f"and {np.isin(used, list(vectors)).mean():.1%} of their uses. It sets {flag(name)} {width}."
     )
     return vectors
 

@@ -28,15 +28,15 @@ def course_options(given: Mapping[str, Any]) -> Options:
     if "embed_size" in recipe:
         recipe |= dict.fromkeys(("embed_size", "image_size"), given.get("hidden_size", Options.hidden_size))
     fixed: dict[str, Any] = dict(tokenizer="course", grid=False, patience=0, self_critical_epochs=0)
-    return Options(**recipe | dict(given) | fixed)
+    return _without_idle_options(Options(**recipe | dict(given) | fixed), given)
 
 
 def choose_options(given: Mapping[str, Any], corpus: Corpus, parent: Run | None = None) -> Options:
     """What the user has `given`, and for the rest what suits `corpus` and the run to start from."""
     inherited = _inherited(given, parent) if parent else {}
-    given = {**given, **inherited}
+    typed, given = given, {**given, **inherited}
     check_training_options(given)
-    recipe = _recipe(given) | _optimizer_defaults(given) | (FURTHER_TRAINING if parent else {})
+    recipe = _recipe(given) | (FURTHER_TRAINING if parent else {}) | _optimizer_defaults(given)
     recipe |= FINE_TUNING if given.get("finetune") else {}
     recipe["grid"] = recipe.get("grid", False) and corpus.has_grid
     if DECODERS[given.get("type", Options.type)].needs_grid and not given.get("grid", recipe["grid"]):
@@ -56,7 +56,21 @@ def choose_options(given: Mapping[str, Any], corpus: Corpus, parent: Run | None 
         epochs = max(recipe.get("epochs", Options.epochs), FEWEST_STEPS * batch_size // captions)
         recipe |= dict(batch_size=batch_size, epochs=min(epochs, MOST_EPOCHS), self_critical_epochs=0)
         recipe |= dict(min_count=1 + (captions > 1000) + (captions > 4000), patience=8)
-    return Options(**recipe | given)
+    return _without_idle_options(Options(**recipe | given), typed)
+
+
+def _without_idle_options(options: Options, typed: Mapping[str, Any]) -> Options:
+    """Refuse an option that would have no effect."""
+    needs = {
+        "min_count": ("tokenizer", "words"),
+        "vocab_size": ("tokenizer", "sentencepiece"),
+        "ascii": ("tokenizer", "words", "sentencepiece"),
+        "weight_decay": ("optimizer", "adamw", "shampoo"),
+    }
+    for name, (other, *values) in needs.items():
+        if typed.get(name) and getattr(options, other) not in values:
+            raise CaptionerError(f"{flag(name)} needs {flag(other)} {' or '.join(values)}.")
+    return options
 
 
 def _recipe(given: Mapping[str, Any]) -> dict[str, Any]:

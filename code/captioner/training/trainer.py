@@ -38,6 +38,8 @@ class Trainer:
             self.model = DistributedModel(self.model.decoder)
         if not run.history:
             run.statistics = count_statistics(self.examples.captions, run.tokenizer)
+            seen = corpus.marks(corpus.split("train"))
+            run.statistics["photos"] = np.union1d(seen, parent.seen_photos) if parent else seen
             adapt(self.model, self.examples)
             decoder = self.model.decoder
             if parent:
