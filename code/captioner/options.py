@@ -23,13 +23,13 @@ DECODERS = {
         "decoder.TransformerDecoder",
         dict(hidden_size=256, layers=2, heads=4, ff_size=512)
         | dict(dropout=0.1, feature_dropout=0.3, feature_mixing=0.4),
-        dict(grid=True, epochs=5, optimizer="shampoo", lr=3e-3, weight_decay=0.3, self_critical_epochs=1),
+        dict(grid=True, epochs=5, optimizer="shampoo", lr=5e-3, weight_decay=0.2, self_critical_epochs=1),
     ),
     "rnn": Kind(
         "decoder.RNNDecoder",
         dict(hidden_size=256, embed_size=256, image_size=256, layers=1, cell="gru", inject="all")
         | dict(dropout=0.1, feature_dropout=0.2, feature_mixing=0.4),
-        dict(epochs=6, weight_decay=0.4),
+        dict(epochs=6, weight_decay=0.4, self_critical_epochs=1),
     ),
     "attention": Kind(
         "attention.AttentionDecoder",
@@ -167,7 +167,7 @@ class DecodeOptions:
 
     decode: str = option("consensus", "the search", "greedy", "beam", "sample", "consensus", "minds-eye")
     beam_size: int = option(5, "hypotheses that beam search keeps", low=1, high=100)
-    length_penalty: float = option(1.0, "beam search ranks by log p / length ** this", high=10)
+    length_penalty: float = option(0.7, "beam search ranks by log p / length ** this", high=10)
     temperature: float = option(1.0, "temperature of sampling", low=0.001, high=100)
     top_k: int = option(0, "sample among this many likeliest words; 0 is all")
     top_p: float = option(1.0, "sample among the likeliest words that have this mass", low=0.001, high=1)

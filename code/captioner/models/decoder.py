@@ -106,7 +106,7 @@ class RNNDecoder(Decoder):
         output = self._at("init", image) if "init" in self.entrances else blank
         states = [layer.initial_state(output) for layer in self.stack]
         if "first" in self.entrances:
-            x = self._at("first", image)
+            x = normalize(self._at("first", image))  # at the scale of a word
             for depth, layer in enumerate(self.stack):
                 states[depth] = layer.step(layer.gates(x), states[depth])
                 x = tf.cast(states[depth][0], x.dtype)

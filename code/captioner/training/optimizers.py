@@ -71,7 +71,7 @@ class Shampoo(FusedAdam):
 
     MATRICES = ("kernel", "K", "V", "Q")
     RENEW_EVERY = 8
-    STRIDE = 0.18  # the root mean square of an update, as a share of the learning rate; about Adam's
+    STRIDE = 0.09  # the root mean square of an update, as a share of the learning rate
 
     def build(self, var_list: list) -> None:
         if self.built:

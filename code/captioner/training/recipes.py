@@ -11,7 +11,9 @@ from captioner.options import DECODERS, LEARNING_RATES, Options, check_training_
 # For the course's few epochs over one pooled vector an image.
 COURSE_RECIPES: dict[str, dict[str, Any]] = {
     "rnn": dict(dropout=0.0, feature_dropout=0.15),
-    "transformer": dict(layers=1, dropout=0.0, feature_dropout=0.3, feature_mixing=0.2, weight_decay=0.4),
+    "transformer": dict(
+        layers=1, dropout=0.0, feature_dropout=0.3, feature_mixing=0.2, lr=6e-3, weight_decay=0.25
+    ),
 }
 REGULARISERS = ("dropout", "feature_dropout", "feature_mixing")
 SMALL_DATASET = 10_000  # captions
