@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 DATA ?= data
 WORK ?= runs
 
-.PHONY: run install test test-slow lint format bench studies
+.PHONY: run install test test-slow lint format bench studies shipped
 
 # The course assignment: both decoders, on Flickr8k if it lies in data/, and else on the demo set.
 run: install
@@ -33,3 +33,23 @@ lint: install
 format: install
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+# The rest need Flickr8k in $(DATA), and keep their stores and runs in $(WORK).
+STORES := $(WORK)/stores
+
+shipped: install
+	$(BIN)/captioner prepare $(DATA) -o $(STORES)/siglip
+	$(BIN)/captioner train $(STORES)/siglip -o $(WORK)/default --resume
+	$(BIN)/python studies/ship.py $(WORK)/default
+
+studies: install
+	$(BIN)/captioner prepare $(DATA) -o $(STORES)/resnet50 --encoder resnet50 --no-grid --augment 1
+	$(BIN)/captioner prepare $(DATA) -o $(STORES)/inception_v3 --encoder inception_v3
+	$(BIN)/captioner prepare $(DATA) -o $(STORES)/vgg16 --encoder vgg16 --no-grid
+	for study in studies/*.toml; do $(BIN)/captioner sweep $$study --data $(STORES) -o $(WORK)/studies || exit; done
+
+bench: install
+	for name in course encoders score commands serve; do \
+	  $(BIN)/python benchmarks/$$name.py --data $(DATA) --work $(WORK) || exit; done
+	$(BIN)/captioner prepare $(DATA) -o $(STORES)/siglip
+	$(BIN)/python benchmarks/decoding.py shipped --data $(STORES)/siglip

@@ -30,8 +30,8 @@ class Uncached:
         return self.last(features, words).numpy(), {"words": words}, {}
 
 
-def rows(run: Path, counts: list[int]) -> Iterator[tuple]:
-    split = Split.open(run)
+def rows(run: str, data: Path, counts: list[int]) -> Iterator[tuple]:
+    split = Split.open(run, data)
     captioner, options = split.captioner, split.captioner.decode_options(decode="beam", beam_size=5)
     steppers, found = (captioner.stepper, Uncached(build_model(captioner.runs[0]).decoder)), {}
 
@@ -54,8 +54,8 @@ def rows(run: Path, counts: list[int]) -> Iterator[tuple]:
 if __name__ == "__main__":
     tf.config.threading.set_intra_op_parallelism_threads(core_count())  # the baseline gets every core
     parser = arguments(__doc__)
-    parser.add_argument("runs", type=Path, nargs="+", metavar="RUN")
+    parser.add_argument("runs", nargs="+", metavar="RUN")
     parser.add_argument("--images", type=int, nargs="+", default=[10, 1000])
     args = parser.parse_args()
     header = ("Decoder", "Images", "Cached", "Uncached", "Speed", "Same caption")
-    print_table(header, (row for run in args.runs for row in rows(run, args.images)))
+    print_table(header, (row for run in args.runs for row in rows(run, args.data, args.images)))

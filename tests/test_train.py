@@ -54,7 +54,13 @@ def test_resuming_after_every_epoch_ends_as_an_unbroken_run(store, tmp_path, mon
         replace(e, seconds=0) for e in unbroken.history
     ]
     assert same_weights(resumed, unbroken)
-    assert resumed.history[-1].reward > resumed.history[-2].reward
+
+
+def test_self_critical_training_raises_the_reward(store, rnn_run, tmp_path):
+    stage = dict(self_critical_epochs=6, self_critical_lr=0.005)
+    run = train(store, tmp_path, init_from=str(rnn_run), epochs=1, **stage)
+    assert run.history[-1].reward > 1.1 * run.history[1].reward
+    assert run.history[run.best_epoch - 1].val_cider == max(epoch.val_cider for epoch in run.history)
 
 
 def test_it_stops_early_and_keeps_the_best(store, tmp_path, monkeypatch):

@@ -48,8 +48,7 @@ class Decoder(Module):
     def freeze_embedding(self) -> None:
         """Fix the word vectors. Output weights that were tied to them become a matrix of their own."""
         self.embedding.trainable = False
-        if isinstance(self.classifier, Classifier):
-            self.classifier = Classifier(Embedding(self.vocab_size, self.embedding.output_dim))
+        self.classifier.embedding = Embedding(self.vocab_size, self.embedding.output_dim)
 
     def call(
         self,

@@ -1,0 +1,16 @@
+"""Copy a finished run into the package, at half precision and without this machine's paths."""
+
+import argparse
+from dataclasses import replace
+
+import numpy as np
+
+from captioner.data.run import Run
+from captioner.locations import SHIPPED
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run")
+    run = Run.open(parser.parse_args().run)
+    weights = {name: value.astype(np.float16) for name, value in run.weights.items()}
+    replace(run, weights=weights, origin=None, checkpoint={}).save(SHIPPED)
