@@ -39,7 +39,7 @@ STORES := $(WORK)/stores
 
 shipped: install
 	$(BIN)/captioner prepare $(DATA) -o $(STORES)/siglip
-	$(BIN)/captioner train $(STORES)/siglip -o $(WORK)/default --resume
+	$(BIN)/captioner train $(STORES)/siglip -o $(WORK)/default --overwrite
 	$(BIN)/python studies/ship.py $(WORK)/default
 
 studies: install

@@ -12,5 +12,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run")
     run = Run.open(parser.parse_args().run)
-    weights = {name: value.astype(np.float16) for name, value in run.weights.items()}
-    replace(run, weights=weights, origin=None, checkpoint={}).save(SHIPPED)
+    if not run.finished:
+        parser.error("that run is unfinished")
+    halved = {
+        name: value.astype(np.float16) for name, value in run.weights.items() if value.dtype.kind == "f"
+    }
+    replace(run, weights=run.weights | halved, origin=None).save(SHIPPED)

@@ -81,6 +81,18 @@ def test_each_word_comes_with_where_it_looked(transformer_run, scored):
     assert all(word.extras["image_attention"].shape == (49,) for word in words)
 
 
+def test_the_longest_training_captions_have_room_to_end(transformer_run):
+    captioner = Captioner.load(transformer_run)
+    usual = np.quantile(np.repeat(*zip(*enumerate(captioner.language.lengths), strict=True)), 0.99)
+    assert captioner.decode_options().max_length > usual
+
+
+def test_an_unfinished_run_says_so(rnn_run, tmp_path, capsys):
+    replace(Run.open(rnn_run), checkpoint={"0": np.zeros(1)}).save(tmp_path)
+    Captioner.load(tmp_path)
+    assert "unfinished" in capsys.readouterr().err
+
+
 def test_data_that_has_changed_or_is_of_another_encoder_is_refused(rnn_run, store):
     run = Run.open(rnn_run)
     with pytest.raises(CaptionerError, match="has changed since"):

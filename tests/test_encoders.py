@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from captioner.data.images import load_image
+from captioner.data.store import Features
 from captioner.encoders import ENCODERS, encoder_for, load_encoder
 from captioner.encoders.weights import HubFile
 from captioner.errors import CaptionerError
@@ -68,7 +68,7 @@ def test_features_do_not_depend_on_company_or_order(name):
     spec, rng = ENCODERS[name], np.random.default_rng(0)
     encoder = encoder_for(spec.identity)
     images = [Image.fromarray(rng.integers(0, 256, (9, 9, 3), np.uint8)) for _ in range(3)]
-    batch = encoder.encode(np.stack([load_image(image, encoder.size) for image in images]))
+    batch = Features(*map(np.stack, zip(*encoder.encode_images(images), strict=True)))
     assert (batch.pooled.shape, batch.grid.shape) == ((3, spec.pooled), (3, *spec.grid))
     error, *backwards = encoder.encode_images([b"junk", *images[::-1]])
     assert isinstance(error, CaptionerError)

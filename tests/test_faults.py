@@ -17,12 +17,14 @@ pytestmark = pytest.mark.slow
 
 TINY = "--hidden-size 16 --layers 1 --ff-size 16 --batch-size 25 --patience 0"
 REPORT_WEIGHTS = """
-import sys, captioner
+import json, sys, captioner
 from captioner.data.run import arrays_digest
-options = dict(hidden_size=16, layers=1, ff_size=16, batch_size=25, patience=0, optimizer="adamw")
-options |= dict(dropout=0.0, feature_dropout=0.0, feature_mixing=0.0)
-run = captioner.train(sys.argv[1], sys.argv[2], resume=True, epochs=int(sys.argv[3]), **options)
-print(arrays_digest(run.weights))
+options = dict(hidden_size=16, layers=1, ff_size=16, batch_size=25, patience=0) | json.loads(sys.argv[3])
+try:
+    print(arrays_digest(captioner.train(sys.argv[1], sys.argv[2], resume=True, **options).weights))
+except captioner.CaptionerError as error:
+    print(error, flush=True)
+    sys.exit(1)
 """
 
 
@@ -63,7 +65,7 @@ def test_training_killed_twenty_times_ends_as_an_unbroken_run(store, tmp_path):
 def start_workers(store):
     started = []
 
-    def start(folders, epochs):
+    def start(folders, **options):
         """One process a folder: a cluster, if there are several."""
         addresses = []
         for _ in folders:
@@ -72,7 +74,7 @@ def start_workers(store):
         for index, folder in enumerate(folders):
             config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
             env = {"CAPTIONER_PRECISION": "float32", "TF_CONFIG": json.dumps(config) if folders[1:] else ""}
-            command = [sys.executable, "-c", REPORT_WEIGHTS, store, folder, str(epochs)]
+            command = [sys.executable, "-c", REPORT_WEIGHTS, store, folder, json.dumps(options)]
             started.append(subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE))
         return started[-len(folders) :]
 
@@ -89,8 +91,9 @@ def finish(workers):
 
 
 def test_two_workers_train_as_one_and_only_the_chief_writes(start_workers, tmp_path):
-    first, second = finish(start_workers([tmp_path / "chief", tmp_path / "other"], epochs=3))
-    finish(start_workers([tmp_path / "alone"], epochs=3))
+    options = dict(epochs=3, dropout=0.0, feature_dropout=0.0, feature_mixing=0.0)
+    first, second = finish(start_workers([tmp_path / "chief", tmp_path / "other"], **options))
+    finish(start_workers([tmp_path / "alone"], **options))
     assert first == second
     assert not (tmp_path / "other").exists()
     two, one = ([(e.loss, e.val_loss) for e in Run.open(tmp_path / n).history] for n in ("chief", "alone"))
@@ -98,12 +101,15 @@ def test_two_workers_train_as_one_and_only_the_chief_writes(start_workers, tmp_p
 
 
 def test_a_job_that_lost_a_worker_resumes(start_workers, tmp_path):
-    workers = start_workers([tmp_path] * 2, epochs=30)
+    options = dict(epochs=30, self_critical_epochs=1)
+    workers = start_workers([tmp_path] * 2, **options)
     wait_for(lambda: saved_epochs(tmp_path) >= 2)
     workers[1].kill()
-    assert workers[0].wait(timeout=240) != 0
+    assert b"A worker was lost" in workers[0].communicate(timeout=240)[0]
+    for worker in start_workers([tmp_path, tmp_path.with_name("elsewhere")], **options):
+        assert b"resume from different epochs" in worker.communicate(timeout=240)[0]
     earlier = Run.open(tmp_path).history
-    first, second = finish(start_workers([tmp_path] * 2, epochs=30))
+    first, second = finish(start_workers([tmp_path] * 2, **options))
     history = Run.open(tmp_path).history
     assert (first, history[: len(earlier)]) == (second, earlier)
-    assert len(earlier) < len(history) == 30
+    assert len(earlier) < len(history) == 31

@@ -98,6 +98,12 @@ def test_too_many_pixels_are_refused_from_the_header():
         load_image(bytes(png), 32)
 
 
+def test_a_thin_image_is_read_and_an_endless_one_is_refused():
+    assert load_image(saved(Image.new("L", (90_000, 2), 7), "PNG"), 32).tolist() == [[[7] * 3] * 32] * 32
+    with pytest.raises(CaptionerError, match="side of over 100,000"):
+        load_image(saved(Image.new("L", (5_000_000, 1)), "PNG"), 32)
+
+
 @pytest.mark.slow
 def test_huge_images_take_turns(tmp_path):
     Image.new("RGBA", (16_320, 12_240), "red").save(tmp_path / "huge.png", compress_level=1)

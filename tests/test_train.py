@@ -127,6 +127,28 @@ def test_mistakes_get_one_line(command, store, tmp_path, flags, message):
     assert message in err
 
 
+@pytest.mark.parametrize("flags", ["--heads 999", "--vocab-size 99", "--type attention --no-grid"])
+def test_flags_are_checked_before_the_data_is_read(command, tmp_path, flags):
+    code, _, err = command("train", tmp_path, "-o", tmp_path / "run", *flags.split())
+    assert code == 1
+    assert flags.split()[0].strip("-") in err
+
+
+def test_a_run_opens_while_it_is_being_saved(rnn_run, tmp_path, monkeypatch):
+    folder = shutil.copytree(rnn_run, tmp_path / "run")
+    later, read = Run.open(folder), Path.read_bytes
+    later.weights = {name: value + 1 for name, value in later.weights.items()}
+
+    def save_meanwhile(path):
+        monkeypatch.undo()
+        manifest = read(path)
+        later.save(folder)
+        return manifest
+
+    monkeypatch.setattr(Path, "read_bytes", save_meanwhile)
+    assert same_weights(Run.open(folder), later)
+
+
 def test_an_empty_split_is_named(store, tmp_path):
     photos = [replace(photo, split="train") for photo in Store.open(store).photos[:2]]
     with pytest.raises(CaptionerError, match=r"val split .* is empty"):

@@ -34,6 +34,15 @@ def test_an_epoch_holds_each_caption_once_beside_its_own_image(captions, batch_s
     assert len(batches) == examples.batch_count(batch_size)
 
 
+def test_a_very_long_caption_does_not_pad_a_whole_batch():
+    captions = [[[1, 4, 2]] * 5] * 31 + [[[1, 4, 2], [1, *[5] * 1000, 2], [1, 4, 2]]]
+    examples = Examples(captions, lambda images, _: images)
+    batches = list(examples.batches(160, np.random.default_rng(0)))
+    assert len(batches) == examples.batch_count(160)
+    assert sum(batch.weights.sum() for batch in batches) == 157 * 2 + 1001
+    assert max(batch.tokens.size for batch in batches) < 4000
+
+
 def test_fused_adam_follows_keras():
     ends = []
     for optimizer in make_optimizer("adam", 0.1), keras.optimizers.Adam(0.1, beta_2=0.98):

@@ -40,7 +40,7 @@ DECODERS = {
     ),
     "minds-eye": Kind(
         "minds_eye.MindsEyeDecoder",
-        dict(hidden_size=100, embed_size=128, class_size=50, reconstruction_weight=10.0)
+        dict(hidden_size=100, embed_size=128, class_size=50, reconstruction_weight=2.0)
         | dict(image_input=True, visual_layer=True, word_classes=True, max_entropy=True)
         | dict(dropout=0.1, feature_dropout=0.3),
         dict(epochs=6, lr=1.2e-2),
@@ -98,7 +98,7 @@ class Options:
     attention_size: int = option(64, "width of its keys and queries", low=1)
     image_input: bool = option(True, "feed the image to half of the layer s (Mind's Eye)")
     visual_layer: bool = option(True, "add the layer u, which rebuilds the image from the words (Mind's Eye)")
-    reconstruction_weight: float = option(10.0, "weight of u's error in the loss (Mind's Eye)")
+    reconstruction_weight: float = option(2.0, "weight of u's error in the loss (Mind's Eye)")
     word_classes: bool = option(True, "predict a word's frequency class, then the word (Mind's Eye)")
     class_size: int = option(50, "words in such a class (Mind's Eye)", low=1, high=1000)
     max_entropy: bool = option(True, "add maximum-entropy features of the last three words (Mind's Eye)")
@@ -143,14 +143,17 @@ class Options:
         return {name: getattr(self, name) for name in DECODERS[self.type].architecture}
 
 
+def foreign_options(decoder: str) -> set[str]:
+    """Those that only the other decoders take."""
+    every = {name for kind in DECODERS.values() for name in kind.architecture}
+    return every - DECODERS[decoder].architecture.keys()
+
+
 def check_training_options(given: Mapping[str, Any]) -> None:
     """Also refuse an option that the chosen decoder would silently ignore."""
     check(Options, given)
     name = given.get("type", Options.type)
-    foreign = {key for kind in DECODERS.values() for key in kind.architecture} - DECODERS[
-        name
-    ].architecture.keys()
-    if ignored := sorted(foreign & given.keys()):
+    if ignored := sorted(foreign_options(name) & given.keys()):
         raise CaptionerError(f"{flag(ignored[0])} does not apply to --type {name}. Leave it out.")
     for option_name, needed in ("finetune", "init_from"), ("freeze_vectors", "word_vectors"):
         if given.get(option_name) and not (given.get(needed) or given.get("init_from")):
@@ -159,6 +162,8 @@ def check_training_options(given: Mapping[str, Any]) -> None:
         raise CaptionerError("--init-from brings its own word vectors. Leave out --word-vectors.")
     if given.get("grid") and not DECODERS[name].training.get("grid"):
         raise CaptionerError(f"--type {name} reads the pooled vector alone. Leave out --grid.")
+    if given.get("grid") is False and DECODERS[name].needs_grid:
+        raise CaptionerError(f"--type {name} needs a feature grid. Leave out --no-grid.")
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 CAPTIONS_IN_A_ROW = 5
+LONGEST_SHARING_A_ROW = 100  # tokens
+MOST_TOKEN_PAIRS = 4_000_000  # in a batch, since attention's memory grows with them
 BATCHES_SORTED_TOGETHER = 16
 LENGTH_STEP = 4  # oneDNN compiles and keeps a kernel for every shape that it meets
 
@@ -55,7 +57,10 @@ class Examples:
 
         counts = np.array([len(own) for own in captions], np.int64)
         nth = np.arange(len(flat)) - (counts.cumsum() - counts).repeat(counts)
-        opens_row = np.flatnonzero(nth % (1 if width else CAPTIONS_IN_A_ROW) == 0)
+        alone = lengths > LONGEST_SHARING_A_ROW
+        opens_row = np.flatnonzero(
+            (nth % (1 if width else CAPTIONS_IN_A_ROW) == 0) | alone | np.roll(alone, 1)
+        )
         self.row_images = np.arange(len(captions)).repeat(counts)[opens_row]
         self.row_starts = starts[opens_row]
         self.row_lengths = np.diff(self.row_starts, append=starts[-1])
@@ -83,17 +88,11 @@ class Examples:
         return examples
 
     def batch_count(self, batch_size: int) -> int:
-        return -(-len(self.row_images) // self._rows_in_a_batch(batch_size))
+        return sum(1 for _ in self._groups(batch_size))
 
     def batches(self, batch_size: int, shuffle: np.random.Generator | None = None) -> Iterator[Batch]:
         """One pass over every caption, about `batch_size` captions at a time."""
-        size = self._rows_in_a_batch(batch_size)
-        order = shuffle.permutation(len(self.row_images)) if shuffle else np.arange(len(self.row_images))
-        stretch = np.arange(len(order)) // (size * BATCHES_SORTED_TOGETHER)
-        order = order[np.lexsort((self.row_lengths[order], stretch))]
-        begins = np.arange(0, len(order), size)
-        for begin in shuffle.permutation(begins) if shuffle else begins:
-            yield self.batch(order[begin : begin + size], shuffle)
+        return (self.batch(rows, shuffle) for rows in self._groups(batch_size, shuffle))
 
     def batch(self, rows: np.ndarray, augment: np.random.Generator | None = None) -> Batch:
         lengths = self.row_lengths[rows, None]
@@ -105,5 +104,16 @@ class Examples:
             *(values[source] * real for values in (self.tokens, self.positions, self.labels, self.weights)),
         )
 
-    def _rows_in_a_batch(self, batch_size: int) -> int:
-        return max(1, round(batch_size * len(self.row_images) / self.caption_count))
+    def _groups(self, batch_size: int, shuffle: np.random.Generator | None = None) -> Iterator[np.ndarray]:
+        """The rows of each batch."""
+        size = max(1, round(batch_size * len(self.row_images) / self.caption_count))
+        order = shuffle.permutation(len(self.row_images)) if shuffle else np.arange(len(self.row_images))
+        stretch = np.arange(len(order)) // (size * BATCHES_SORTED_TOGETHER)
+        order = order[np.lexsort((self.row_lengths[order], stretch))]
+        begins = np.arange(0, len(order), size)
+        for begin in shuffle.permutation(begins) if shuffle else begins:
+            rows = order[begin : begin + size]
+            while len(rows):  # more than once only if a very long caption would fill the memory
+                fitting = max(1, MOST_TOKEN_PAIRS // max(1, self.row_lengths[rows[-1]]) ** 2)
+                yield rows[-fitting:]
+                rows = rows[:-fitting]

@@ -31,6 +31,7 @@ IMAGE_SUFFIXES = frozenset(suffix for suffixes in FORMATS.values() for suffix in
 LITTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 MAX_PIXELS = 250_000_000
+MAX_SIDE = 100_000
 PIXELS_AT_ONCE = 100_000_000  # being decoded, over all threads; a larger image is decoded alone
 PIXELS_IN_A_BAND = 1_000_000
 OVERSAMPLING = 2  # quick shrinking stops at this multiple of the wanted size, and bicubic does the rest
@@ -56,7 +57,7 @@ class View(NamedTuple):
 def load_image(source: ImageSource | View, size: int) -> np.ndarray:
     """The pixels that an encoder sees: uint8 (size, size, 3), squashed to a square."""
     view = source if isinstance(source, View) else View(source, 0, "")
-    image = _decode(view.source, size * OVERSAMPLING)
+    image = _decode(view.source, size * OVERSAMPLING, squash=True)
     box = _crop_box(*image.size, seed=f"{view.seed}:{view.number}") if view.number else None
     image = image.resize((size, size), Image.Resampling.BICUBIC, box)
     return np.array(ImageOps.mirror(image) if view.number % 2 else image)
@@ -64,7 +65,7 @@ def load_image(source: ImageSource | View, size: int) -> np.ndarray:
 
 def open_image(source: ImageSource, longest: int) -> Image.Image:
     """An RGB image for display, in its own proportions, with no side above `longest`."""
-    image = _decode(source, longest)
+    image = _decode(source, longest, squash=False)
     image.thumbnail((longest, longest))
     return image
 
@@ -103,12 +104,12 @@ def _crop_box(width: int, height: int, seed: str) -> tuple[float, float, float, 
     return left, top, left + across, top + down
 
 
-def _decode(source: ImageSource, shortest: int) -> Image.Image:
-    """An upright RGB copy, shrunk by a whole factor as far as leaves its sides at `shortest` or more."""
+def _decode(source: ImageSource, side: int, squash: bool) -> Image.Image:
+    """An upright RGB copy, shrunk by whole factors: each side towards `side`, or else both as the longer."""
     name = source if isinstance(source, Path) else "The image"
     try:
         if isinstance(source, Image.Image):
-            return _shrink(source, shortest)
+            return _shrink(source, side, squash)
         if isinstance(source, Path) and source.exists() and not source.is_file():
             raise OSError("it is not a file")
         with (
@@ -117,8 +118,8 @@ def _decode(source: ImageSource, shortest: int) -> Image.Image:
             _budget.spend(image.width * image.height),
             closing(image),  # frees the pixels before another thread may use their share
         ):
-            image.draft(None, (shortest, shortest))  # JPEG can decode at a half, a quarter or an eighth
-            return _shrink(image, shortest)
+            image.draft(None, (side, side))  # JPEG can decode at a half, a quarter or an eighth
+            return _shrink(image, side, squash)
     except Image.DecompressionBombError:
         raise CaptionerError(f"{name} has over {MAX_PIXELS // 10**6} megapixels. Scale it down.") from None
     except UnidentifiedImageError:
@@ -132,16 +133,18 @@ def unreadable(name: object, error: Exception) -> CaptionerError:
     return CaptionerError(f"{name} cannot be read: {cause}.")
 
 
-def _shrink(image: Image.Image, shortest: int) -> Image.Image:
+def _shrink(image: Image.Image, side: int, squash: bool) -> Image.Image:
     """Works in bands, so that a huge image is never held twice."""
+    if max(image.size) > MAX_SIDE:
+        raise ValueError(f"it has a side of over {MAX_SIDE:,} pixels")
     image.load()
     width, height = image.size
-    factor = max(1, min(width, height) // shortest)
-    small = Image.new("RGB", (-(-width // factor), -(-height // factor)))
-    band = factor * max(1, PIXELS_IN_A_BAND // (width * factor))
+    across, down = (max(1, (own if squash else max(image.size)) // side) for own in image.size)
+    small = Image.new("RGB", (-(-width // across), -(-height // down)))
+    band = down * max(1, PIXELS_IN_A_BAND // (width * down))
     for top in range(0, height, band):
         rows = _to_rgb(image.crop((0, top, width, min(top + band, height))))
-        small.paste(rows.reduce(factor), (0, top // factor))
+        small.paste(rows.reduce((across, down)), (0, top // down))
     small.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
     ImageOps.exif_transpose(small, in_place=True)
     return small

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from captioner.console import notice
 from captioner.data.tokenizers import Tokenizer
 from captioner.errors import CaptionerError
 from captioner.files import PARTIAL, atomic_file, locked, writing
@@ -89,12 +90,7 @@ class Run:
         """`path` may also be the word `shipped`."""
         folder = find_run(path)
         try:
-            saved = _manifest(folder)
-            if saved["version"] > VERSION:
-                raise CaptionerError(f"{folder} was saved by a later captioner. Upgrade to open it.")
-            arrays: dict[str, Any] = {
-                kind: _read_arrays(folder, kind, name) for kind, name in saved["files"].items()
-            }
+            saved, arrays = _read(folder)
             return cls(
                 options=Options(**saved["options"]),
                 feature_shape=tuple(saved["feature_shape"]),
@@ -111,6 +107,14 @@ class Run:
             raise CaptionerError(
                 f"The run {folder} is damaged ({error}). Restore it or train again."
             ) from error
+
+    @classmethod
+    def open_for_use(cls, path: Path | str) -> "Run":
+        """As `open`, but says so if the training has not ended."""
+        run = cls.open(path)
+        if not run.finished:
+            notice(f"{path} is unfinished, at epoch {len(run.history)}. `captioner train --resume` goes on.")
+        return run
 
     def save(self, folder: Path) -> None:
         """Write into a folder that is `claimed`."""
@@ -175,6 +179,19 @@ def _manifest(folder: Path) -> dict:
     if not isinstance(saved, dict) or saved.get("format") != FORMAT:
         raise ValueError(f"its {MANIFEST} is not one of ours")
     return saved
+
+
+def _read(folder: Path) -> tuple[dict, dict[str, Any]]:
+    """The manifest and its arrays. A run that is being trained may replace them in between."""
+    saved = _manifest(folder)
+    if saved["version"] > VERSION:
+        raise CaptionerError(f"{folder} was saved by a later captioner. Upgrade to open it.")
+    try:
+        return saved, {kind: _read_arrays(folder, kind, name) for kind, name in saved["files"].items()}
+    except FileNotFoundError:
+        if _manifest(folder)["files"] == saved["files"]:
+            raise
+        return _read(folder)
 
 
 def _digest(content: bytes) -> str:

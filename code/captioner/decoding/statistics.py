@@ -46,5 +46,5 @@ def language_of(tokenizer: Tokenizer, statistics: dict[str, np.ndarray]) -> Lang
 
 
 def usual_max_length(language: Language) -> int:
-    """As long as all but one in 500 of the training captions."""
-    return int(np.searchsorted(language.lengths.cumsum(), 0.998 * language.lengths.sum()))
+    """Steps enough for all but one in 500 of the training captions, and for the end token."""
+    return 1 + int(np.searchsorted(language.lengths.cumsum(), 0.998 * language.lengths.sum()))

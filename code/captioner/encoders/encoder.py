@@ -48,11 +48,6 @@ class Encoder:
         shape = (spec.size, spec.size, 3)
         self._runner = Runner(spec.identity, spec.network, shape, "uint8", spec.exact_convolutions)
 
-    def encode(self, pixels: np.ndarray) -> Features:
-        """Float16 features of uint8 pixels (B, size, size, 3)."""
-        pooled, grid = zip(*self._runner.map(_features, pixels), strict=True)
-        return Features(np.stack(pooled), np.stack(grid))
-
     def encode_images(self, images: Iterable[ImageSource | View]) -> Iterator[Features | CaptionerError]:
         """For each image in turn, its float16 features or the reason why it has none."""
         return self._runner.map(self._encode_image, images)

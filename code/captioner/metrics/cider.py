@@ -27,9 +27,11 @@ class DocumentFrequencies:
         for batch in batches(len(references)):
             ngrams = Ngrams(references[batch])
             seen.append(ngrams.hashes[ngrams.gram[ngrams.new_in_image]])
-        hashes, counts = np.unique(np.concatenate(seen), return_counts=True)
-        images = len(references)
-        return cls(hashes[counts > 1], counts[counts > 1].astype(np.min_scalar_type(images)), images)
+        every = np.concatenate(seen)
+        seen.clear()  # at COCO's size, each copy is 100 MB
+        every.sort()
+        hashes, repeats = np.unique(every[1:][every[1:] == every[:-1]], return_counts=True)
+        return cls(hashes, (repeats + 1).astype(np.min_scalar_type(len(references))), len(references))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {"hashes": self.hashes, "counts": self.counts, "images": np.array([self.images])}

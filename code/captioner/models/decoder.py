@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from captioner.backend import keras, tf
-from captioner.errors import CaptionerError
 from captioner.models.contract import Decoder, State, Step, for_each_hypothesis
 from captioner.models.layers import Classifier, Dropout, Embedding, ImageEmbedding, Linear, Tensor, normalize
 from captioner.models.recurrent import CellState, Recurrent, Timeline, gather
@@ -138,8 +137,6 @@ class TransformerDecoder(Decoder):
         feature_mixing: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        if heads > hidden_size:
-            raise CaptionerError(f"{heads} heads do not fit a hidden size of {hidden_size}. Use fewer heads.")
         options: dict[str, Any] = dict(layers=layers, heads=heads, ff_size=ff_size or hidden_size)
         options |= dict(dropout=dropout, feature_dropout=feature_dropout, feature_mixing=feature_mixing)
         super().__init__(vocab_size, hidden_size, window_size, options, **kwargs)

@@ -9,6 +9,7 @@ import numpy as np
 from captioner.backend import tf
 from captioner.decoding.stepper import EXTRA, FunctionStepper
 from captioner.models.contract import Decoder, State
+from captioner.models.layers import Tensor
 
 
 def start(decoder: Decoder, inputs: State) -> State:
@@ -49,7 +50,13 @@ def _trace(function: Callable, example: State) -> Any:
 
 
 def _on_arrays(function: Callable) -> Callable:
-    return lambda arrays: {
-        name: np.asarray(value)
-        for name, value in function({k: tf.constant(v) for k, v in arrays.items()}).items()
-    }
+    """An array that comes again, as an image's keys do at every step, is not copied again."""
+    known: dict[str, tuple[np.ndarray, Tensor]] = {}
+
+    def call(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        for name, array in arrays.items():
+            if name not in known or known[name][0] is not array:
+                known[name] = array, tf.constant(array)
+        return {k: np.asarray(v) for k, v in function({name: known[name][1] for name in arrays}).items()}
+
+    return call

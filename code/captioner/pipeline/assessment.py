@@ -119,7 +119,7 @@ def assess(
     """Runs on `data` or, by default, each on its own data if that is still there."""
     assessments = []
     for name, path in run_names(runs).items():
-        run, split = Run.open(path), None
+        run, split = Run.open_for_use(path), None
         try:
             split = Split.open(run, data, "test", images)
         except CaptionerError as error:

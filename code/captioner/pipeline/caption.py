@@ -58,7 +58,7 @@ class Captioner:
     def load(cls, run: RunLike | Sequence[RunLike] | None = None) -> "Captioner":
         """A run folder, several as an ensemble, or by default the model inside the package."""
         runs = [run] if isinstance(run, Run | str | os.PathLike) else run or ["shipped"]
-        return cls([run if isinstance(run, Run) else Run.open(run) for run in runs])
+        return cls([run if isinstance(run, Run) else Run.open_for_use(run) for run in runs])
 
     @overload
     def caption(self, images: ImageSource | str, **options: Any) -> str: ...

@@ -58,7 +58,8 @@ class Split:
             raise CaptionerError(f"The model was trained on all the {name} photos of {self.corpus.path}.")
         if seen.any():
             notice(
-                f"Leaving out {seen.sum():,} of the {len(seen):,} {name} photos: the model was trained on them."
+                f"Leaving out {seen.sum():,} of the {len(seen):,} {name} photos: "
+                "the model was trained on them."
             )
         return ~seen
 

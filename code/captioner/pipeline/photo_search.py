@@ -1,6 +1,5 @@
 """Finding the photos in a folder that match a description."""
 
-import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,12 +7,10 @@ import numpy as np
 
 from captioner.data.dataset import Photo
 from captioner.data.images import find_images
-from captioner.data.shard import Shard, digest
 from captioner.data.store import Store
 from captioner.encoders.siglip_text import END, SIGLIP, encode_texts, token_ids
 from captioner.errors import CaptionerError
-from captioner.files import cache_dir, locked
-from captioner.pipeline.prepare import prepare
+from captioner.pipeline.prepare import prepare_in_cache
 
 
 class Hit(NamedTuple):
@@ -38,10 +35,4 @@ def index_folder(folder: Path) -> Store:
     photos = [Photo(path, "test", (), str(path.relative_to(folder))) for path in find_images([folder])]
     if not photos:
         raise CaptionerError(f"{folder} holds no images. Give a folder of photos.")
-    index = cache_dir("search") / digest([str(folder.resolve()), SIGLIP.identity])
-    with locked(index.with_suffix(".lock"), wait=True):
-        try:
-            Shard(index, 1, 1).encoder()
-        except CaptionerError:  # damaged, or of another format
-            shutil.rmtree(index, ignore_errors=True)
-        return prepare(photos, index, SIGLIP.name, grid=False)
+    return prepare_in_cache(photos, str(folder.resolve()), SIGLIP.name, grid=False)

@@ -1,6 +1,7 @@
 """From photos to a store, computing only the features that it does not hold yet."""
 
 import hashlib
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -14,6 +15,7 @@ from captioner.data.store import Features, Store
 from captioner.data.table import Table
 from captioner.encoders import Spec, find_spec, load_encoder
 from captioner.errors import CaptionerError
+from captioner.files import cache_dir, locked
 
 IMAGES_BETWEEN_SAVES = 64
 
@@ -52,6 +54,19 @@ def prepare(
         dataset = digest([(photo.id, photo.split, photo.captions) for photo in photos])
         part.commit(Manifest(dataset, list(tables), views, whole))
         return Store([part])
+
+
+def prepare_in_cache(
+    photos: list[Photo], key: object, encoder: str, grid: bool = True, augment: int = 0
+) -> Store:
+    """A store that nobody else owns: a damaged one is begun again, and one that is in use is waited for."""
+    folder = cache_dir("stores") / f"{encoder}-{digest([key, grid])}"
+    with locked(folder.with_suffix(".lock"), wait=True):
+        try:
+            Shard(folder, 1, 1).encoder()
+        except CaptionerError:  # absent, damaged, or of another format
+            shutil.rmtree(folder, ignore_errors=True)
+        return prepare(photos, folder, encoder, grid, augment)
 
 
 def _entries(photos: list[Photo], part: Shard) -> Iterator[Entry]:

@@ -1,6 +1,5 @@
 """From whatever the user calls the data (a store, a `data.p` or a dataset) to a corpus."""
 
-import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,8 @@ from captioner.data.run import Origin, Run
 from captioner.data.store import Store, is_store
 from captioner.encoders import TRUNK
 from captioner.errors import CaptionerError
-from captioner.files import cache_dir
 from captioner.locations import DATA, existing
-from captioner.pipeline.prepare import prepare
+from captioner.pipeline.prepare import prepare_in_cache
 
 DEFAULT_ENCODER = "siglip"
 PICKLE_SUFFIXES = (".p", ".pkl", ".pickle")
@@ -33,8 +31,8 @@ def open_corpus(origin: Origin, encoder: str | None = None, augment: int = 0) ->
     name = encoder.partition(":")[0] if encoder else None
 
     def prepared(photos: list[Photo], name: str) -> Corpus:
-        key = hashlib.sha256(repr((origin.path, origin.images, origin.limit)).encode()).hexdigest()[:16]
-        return StoreCorpus(prepare(photos, cache_dir("stores") / f"{name}-{key}", name, augment=augment))
+        key = [origin.path, origin.images, origin.limit]
+        return StoreCorpus(prepare_in_cache(photos, key, name, augment=augment))
 
     if not is_store(path) and path.suffix not in PICKLE_SUFFIXES:
         images = Path(origin.images) if origin.images else None

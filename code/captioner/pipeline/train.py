@@ -17,7 +17,7 @@ from captioner.encoders import ENCODERS, TRUNK
 from captioner.errors import CaptionerError
 from captioner.options import Options, check, check_training_options, flag
 from captioner.pipeline.sources import check_fit, open_corpus, origin_of
-from captioner.training.cluster import is_chief
+from captioner.training.cluster import in_cluster, is_chief
 from captioner.training.recipes import choose_options
 
 WINDOW = 256  # positions that a decoder tells apart
@@ -36,7 +36,7 @@ def train(
 ) -> Run:
     """Train on a store, a `data.p` or a dataset. `given` are fields of `Options`; the rest are chosen."""
     folder, origin = Path(output), origin_of(data, images, limit)
-    parent = Run.open(given["init_from"]) if given.get("init_from") else None
+    parent = Run.open_for_use(given["init_from"]) if given.get("init_from") else None
     check(Options, given)
     with claimed(folder) if is_chief() else nullcontext():
         if is_run(folder) and not (resume or overwrite):
@@ -45,7 +45,12 @@ def train(
             )
         run = Run.open(folder) if resume and is_run(folder) else None
         earlier = run or parent
-        check_training_options({"type": earlier.options.type, **given} if earlier else given)
+        if run:
+            check_training_options({"type": run.options.type, **given})
+        else:
+            choose_options(given, None, parent)
+        if in_cluster():
+            _strategy()  # before an encoder's conversion has run TensorFlow
         encoder = encoder or (earlier.encoder if earlier else None)
         if parent and given.get("finetune"):
             encoder = _trunk_of(parent)
@@ -65,12 +70,17 @@ def train(
             vectors = _word_vectors(run, corpus, given) if run.options.word_vectors else {}
         run.origin = replace(origin, fingerprint=corpus.fingerprint)
 
-        from captioner.training.distribution import find_strategy
         from captioner.training.trainer import Trainer
 
-        with strategy.scope() if (strategy := find_strategy()) else nullcontext():
+        with strategy.scope() if (strategy := _strategy()) else nullcontext():
             Trainer(run, corpus, folder, parent, vectors).train()
     return run
+
+
+def _strategy() -> Any:
+    from captioner.training.distribution import find_strategy
+
+    return find_strategy()
 
 
 def _new_run(options: Options, corpus: Corpus, parent: Run | None) -> Run:
@@ -138,4 +148,8 @@ def _check_resumable(run: Run, corpus: Corpus, given: Mapping[str, Any]) -> None
     if not run.origin or run.origin.fingerprint != corpus.fingerprint:
         raise CaptionerError(
             f"{corpus.path} is not the data that the run was started on. Use --init-from instead."
+        )
+    if run.options.augment >= corpus.views:
+        raise CaptionerError(
+            f"{corpus.path} lacks the run's views. Prepare it with --augment {saved['augment']}."
         )

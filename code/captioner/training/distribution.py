@@ -23,6 +23,16 @@ def find_strategy() -> tf.distribute.Strategy | None:
     return None
 
 
+def check_in_step(epochs_done: int) -> None:
+    """Workers that began from different weights would go on summing their gradients, and never notice."""
+    strategy = tf.distribute.get_strategy()
+    own = strategy.experimental_distribute_values_from_function(lambda _: tf.constant([float(epochs_done)]))
+    if len(set(strategy.gather(own, axis=0).numpy())) > 1:
+        raise CaptionerError(
+            "The workers resume from different epochs. Give them all the chief's run folder."
+        )
+
+
 class DistributedModel(ImageCaptionModel):
     """Every replica draws the same batch and keeps its own rows. The optimizer sums their gradients."""
 

@@ -33,19 +33,26 @@ def course_options(given: Mapping[str, Any]) -> Options:
     return _without_idle_options(Options(**recipe | dict(given) | fixed), given)
 
 
-def choose_options(given: Mapping[str, Any], corpus: Corpus, parent: Run | None = None) -> Options:
-    """What the user has `given`, and for the rest what suits `corpus` and the run to start from."""
+def choose_options(given: Mapping[str, Any], corpus: Corpus | None, parent: Run | None = None) -> Options:
+    """What the user has `given`, and for the rest what suits `corpus` and the run to start from.
+
+    Without a corpus, it finds the mistakes that can be found before any photo is read.
+    """
     inherited = _inherited(given, parent) if parent else {}
     typed, given = given, {**given, **inherited}
     check_training_options(given)
     recipe = _recipe(given) | (FURTHER_TRAINING if parent else {}) | _optimizer_defaults(given)
     recipe |= FINE_TUNING if given.get("finetune") else {}
-    recipe["grid"] = recipe.get("grid", False) and corpus.has_grid
-    if DECODERS[given.get("type", Options.type)].needs_grid and not given.get("grid", recipe["grid"]):
-        raise CaptionerError(
-            f"--type {given['type']} needs a feature grid. Use a store that has one, and no --no-grid."
-        )
-    recipe["augment"] = corpus.views - 1
+    if corpus:
+        recipe |= _suiting(corpus, given, recipe)
+    return _without_idle_options(Options(**recipe | given), typed)
+
+
+def _suiting(corpus: Corpus, given: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
+    """The changes to the `usual` recipe that the corpus calls for."""
+    recipe: dict[str, Any] = dict(grid=usual.get("grid", False) and corpus.has_grid, augment=corpus.views - 1)
+    if DECODERS[given.get("type", Options.type)].needs_grid and not corpus.has_grid:
+        raise CaptionerError(f"--type {given['type']} needs a feature grid. Use a store that has one.")
     if given.get("augment", 0) > recipe["augment"]:
         raise CaptionerError(
             f"{corpus.path} lacks those views. Prepare it with --augment {given['augment']}."
@@ -55,14 +62,18 @@ def choose_options(given: Mapping[str, Any], corpus: Corpus, parent: Run | None 
     captions = sum(map(len, corpus.raw_captions(corpus.split("train"))))
     if captions < SMALL_DATASET:
         batch_size = given.get("batch_size", min(max(captions // 25, 20), Options.batch_size))
-        epochs = max(recipe.get("epochs", Options.epochs), FEWEST_STEPS * batch_size // captions)
+        epochs = max(usual.get("epochs", Options.epochs), FEWEST_STEPS * batch_size // captions)
         recipe |= dict(batch_size=batch_size, epochs=min(epochs, MOST_EPOCHS), self_critical_epochs=0)
         recipe |= dict(min_count=1 + (captions > 1000) + (captions > 4000), patience=8)
-    return _without_idle_options(Options(**recipe | given), typed)
+    return recipe
 
 
 def _without_idle_options(options: Options, typed: Mapping[str, Any]) -> Options:
     """Refuse an option that would have no effect."""
+    if "heads" in options.architecture and options.heads > options.hidden_size:
+        raise CaptionerError(
+            f"{options.heads} heads do not fit a hidden size of {options.hidden_size}. Use fewer heads."
+        )
     needs = {
         "min_count": ("tokenizer", "words"),
         "vocab_size": ("tokenizer", "sentencepiece"),

@@ -38,7 +38,7 @@ def self_critical_epochs(
     # References keep their <end>, so a caption that stops at "in a" loses reward.
     references = [[caption[1:] for caption in own] for own in examples.captions]
     frequencies = DocumentFrequencies.count(references)
-    max_length = usual_max_length(language) + 1
+    max_length = usual_max_length(language)
     usual_tokens = np.float32(len(examples.labels) / examples.batch_count(options.batch_size))
 
     def step(images: np.ndarray, rng: np.random.Generator) -> float:

@@ -17,7 +17,7 @@ from captioner.models.stepping import tensorflow_stepper
 from captioner.models.weights import build_model, get_weights, parameter_count, set_weights
 from captioner.options import DecodeOptions, Options
 from captioner.training.cluster import is_chief
-from captioner.training.distribution import DistributedModel
+from captioner.training.distribution import DistributedModel, check_in_step
 from captioner.training.likelihood import adapt, schedule, train_epochs
 from captioner.training.self_critical import self_critical_epochs, steps_in_an_epoch
 
@@ -35,6 +35,7 @@ class Trainer:
         keras.utils.set_random_seed(run.options.seed)
         self.model = build_model(run)
         if tf.distribute.has_strategy():
+            check_in_step(len(run.history))
             self.model = DistributedModel(self.model.decoder)
         if not run.history:
             run.statistics = count_statistics(self.examples.captions, run.tokenizer)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from captioner.console import printable
 from captioner.files import atomic_file
 from captioner.metrics import NAMES, paired_bootstrap
-from captioner.options import DECODERS, flag
+from captioner.options import flag, foreign_options
 from captioner.pipeline.assessment import Assessment
 from captioner.pipeline.evaluate import NOT_COMPARABLE
 from captioner.pipeline.study import Study
@@ -166,9 +166,7 @@ def _record(one: Assessment, study: Study) -> dict[str, Any]:
 
 def _settings(one: Assessment) -> dict[str, str]:
     run = one.run
-    foreign = {
-        name for kind in DECODERS.values() for name in kind.architecture
-    } - run.options.architecture.keys()
+    foreign = foreign_options(run.options.type)
     options = {
         name: value for name, value in asdict(run.options).items() if name not in foreign and value != ""
     }

@@ -42,9 +42,10 @@ class Album:
     @cached_property
     def _embedded(self) -> np.ndarray:
         corpus = self._split.corpus
-        return (
-            read_course_pickle(corpus.path).test_images if isinstance(corpus, CourseCorpus) else np.empty(0)
-        )
+        if not isinstance(corpus, CourseCorpus):
+            return np.empty(0)
+        pixels = read_course_pickle(corpus.path).test_images
+        return pixels[np.isin(corpus.split("test")[: len(pixels)], self._split.images)]
 
 
 def shade(attention: np.ndarray) -> Image.Image:

@@ -25,13 +25,9 @@ WORKERS = 4
 CONNECTIONS = 32  # each may hold an upload in memory; further clients wait in the system's queue
 IDLE_SECONDS = 15
 LINGER_SECONDS = 5
-PIXEL_BLOCK = (
-    64 * 2**20
-)  # malloc gives blocks this large back at once, and hoards smaller ones in each thread
 
 
 def serve(runs: Sequence[str], host: str, port: int) -> None:
-    Image.core.set_block_size(PIXEL_BLOCK)
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         models = {name: Captioner.load(run) for name, run in run_names(runs).items()}
