@@ -49,7 +49,5 @@ studies: install
 	for study in studies/*.toml; do $(BIN)/captioner sweep $$study --data $(STORES) -o $(WORK)/studies || exit; done
 
 bench: install
-	for name in course encoders score commands serve; do \
+	for name in course encoders training scale decoding score commands serve; do \
 	  $(BIN)/python benchmarks/$$name.py --data $(DATA) --work $(WORK) || exit; done
-	$(BIN)/captioner prepare $(DATA) -o $(STORES)/siglip
-	$(BIN)/python benchmarks/decoding.py shipped --data $(STORES)/siglip

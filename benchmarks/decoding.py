@@ -11,7 +11,7 @@ from captioner.decoding import decode
 from captioner.hardware import core_count
 from captioner.models.weights import build_model
 from captioner.pipeline.evaluate import IMAGES_SEARCHED_TOGETHER, Split
-from harness import arguments, print_table, time_call
+from harness import arguments, print_table, siglip_store, time_call
 
 
 class Uncached:
@@ -54,8 +54,10 @@ def rows(run: str, data: Path, counts: list[int]) -> Iterator[tuple]:
 if __name__ == "__main__":
     tf.config.threading.set_intra_op_parallelism_threads(core_count())  # the baseline gets every core
     parser = arguments(__doc__)
-    parser.add_argument("runs", nargs="+", metavar="RUN")
+    parser.add_argument("runs", nargs="*", metavar="RUN", default=["shipped"])
+    parser.add_argument("--store", type=Path, help="the runs' features; by default, SigLIP's")
     parser.add_argument("--images", type=int, nargs="+", default=[10, 1000])
     args = parser.parse_args()
     header = ("Decoder", "Images", "Cached", "Uncached", "Speed", "Same caption")
-    print_table(header, (row for run in args.runs for row in rows(run, args.data, args.images)))
+    store = args.store or siglip_store(args)
+    print_table(header, (row for run in args.runs for row in rows(run, store, args.images)))

@@ -1,8 +1,7 @@
 """Each encoder from JPEG files to a store, beside batched Keras `predict` on the same files.
 
-The baseline is Keras's stock network with default settings and random weights;
- SigLIP has none, so it is built from stock
-layers. Loading and the first call are left out on both sides, and only ours writes to disk.
+The baseline is Keras's stock network with default settings and random weights. SigLIP has none, so it is
+built from stock layers. Loading and the first call are left out on both sides, and only ours writes to disk.
 """
 
 import tempfile
@@ -20,11 +19,10 @@ from captioner.data.dataset import Photo
 from captioner.data.images import find_images
 from captioner.encoders import ENCODERS, load_encoder
 from captioner.pipeline import prepare as preparing
-from harness import arguments, print_table, time_call
+from harness import arguments, phone_photos, print_table, time_call
 
 BATCH = 16
 LARGE = {"resnet50": 256, "inception_v3": 160, "vgg16": 64, "siglip": 64}  # images, for similar times
-PHONE_SIZE = (4000, 3000)
 
 
 def stock_network(name: str):
@@ -42,15 +40,6 @@ def stock_network(name: str):
         x += layers.MultiHeadAttention(12, 64)(normed, normed)
         x += layers.Dense(768)(layers.Dense(3072, "gelu")(layers.LayerNormalization()(x)))
     return keras.Model(pixels, layers.GlobalAveragePooling1D()(layers.LayerNormalization()(x)))
-
-
-def phone_photos(paths: list[Path], folder: Path) -> list[Path]:
-    """Enlarged copies, with grain so that they are as costly to decode as a camera's."""
-    grain = Image.effect_noise(PHONE_SIZE, 40).convert("RGB")
-    for path in paths:
-        large = Image.open(path).convert("RGB").resize(PHONE_SIZE, Image.Resampling.BILINEAR)
-        Image.blend(large, grain, 0.08).save(folder / path.name, "JPEG", quality=90)
-    return [folder / path.name for path in paths]
 
 
 def rows(name: str, inputs: dict[str, list[Path]]) -> Iterator[tuple[object, ...]]:

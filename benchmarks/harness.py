@@ -10,8 +10,11 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from PIL import Image
+
 ROOT = Path(__file__).resolve().parents[1]
 CAPTIONER = (sys.executable, "-m", "captioner")
+PHONE_SIZE = (4000, 3000)
 
 
 class Timing(NamedTuple):
@@ -29,6 +32,21 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--coco", type=Path, help="a folder with COCO's all_captions_val2017.json")
     parser.add_argument("--work", type=Path, default=ROOT / "runs", help="where stores and runs are kept")
     return parser
+
+
+def siglip_store(args: argparse.Namespace) -> Path:
+    store = args.work / "stores" / "siglip"
+    time_process(*CAPTIONER, "prepare", args.data, "-o", store)
+    return store
+
+
+def phone_photos(paths: list[Path], folder: Path) -> list[Path]:
+    """Enlarged copies, with grain so that they are as costly to decode as a camera's."""
+    grain = Image.effect_noise(PHONE_SIZE, 40).convert("RGB")
+    for path in paths:
+        large = Image.open(path).convert("RGB").resize(PHONE_SIZE, Image.Resampling.BILINEAR)
+        Image.blend(large, grain, 0.08).save(folder / path.name, "JPEG", quality=90)
+    return [folder / path.name for path in paths]
 
 
 def time_process(*command: object, env: dict[str, str] | None = None, check: bool = True) -> Timing:

@@ -4,6 +4,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import cycle, islice
+from pathlib import Path
 from statistics import median
 
 from captioner.data.images import find_images
@@ -46,10 +47,13 @@ def main():
     folders = [folder for name in ("Images", "originals") if (folder := args.data / name).is_dir()]
     photos = {f.name: [path.read_bytes() for path in find_images([f])[:PHOTOS]] for f in folders}
     header = ["Photos", "Encoder alone", "Request", "Ratio", f"Requests/s, {CLIENTS} clients", "Same answer"]
-    with served(args.model) as (_, port):
+    with served(args.model) as (process, port):
         print_table(
             header, ([name, *measure(port, encoder, own, args.requests)] for name, own in photos.items())
         )
+        if (status := Path(f"/proc/{process.pid}/status")).exists():
+            kilobytes = int(status.read_text().partition("VmHWM:")[2].split()[0])
+            print(f"\nThe server's peak memory: {kilobytes * 1024 / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":
