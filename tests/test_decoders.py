@@ -23,7 +23,7 @@ CAPTIONS = [
 ]
 # The first of each type also goes through the slow checks: training and conversion.
 VARIANTS = {
-    "transformer": dict(type="transformer", grid=True, layers=2, heads=2, ff_size=16),
+    "transformer": dict(type="transformer", grid=True, layers=2, heads=2, ff_size=16, word_hints=True),
     "transformer-pooled": dict(type="transformer", heads=3, ff_size=16),
     "rnn": dict(type="rnn", cell="lstm", inject="first", layers=2, embed_size=10, image_size=7),
     "rnn-all": dict(type="rnn", cell="gru", inject="all", embed_size=16, image_size=7),

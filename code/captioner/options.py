@@ -21,7 +21,7 @@ class Kind(NamedTuple):
 DECODERS = {
     "transformer": Kind(
         "decoder.TransformerDecoder",
-        dict(hidden_size=256, layers=2, heads=4, ff_size=512)
+        dict(hidden_size=256, layers=2, heads=4, ff_size=512, word_hints=True)
         | dict(dropout=0.1, feature_dropout=0.3, feature_mixing=0.4),
         dict(grid=True, epochs=5, optimizer="shampoo", lr=5e-3, weight_decay=0.2, self_critical_epochs=1),
     ),
@@ -90,6 +90,7 @@ class Options:
     layers: int = option(1, "recurrent layers or Transformer blocks", low=1)
     heads: int = option(4, "attention heads (Transformer)", low=1)
     ff_size: int = option(512, "width of the feed-forward layers (Transformer)", low=1)
+    word_hints: bool = option(False, "favour the words that SigLIP sees in the photo (Transformer)")
     cell: str = option("gru", "the recurrent cell", "gru", "lstm", "rnn")
     inject: str = option(
         "all", "where an RNN is given the image", "all", "init", "first", "every", "merge", "none"

@@ -37,7 +37,7 @@ def parse_args(args: Sequence[str] | None = None) -> argparse.Namespace:
     )
     add("--no-check_valid", dest="check_valid", action="store_false", help="test only at the end")
     further = {"seed", "weight_decay", *(name for kind in POOLED.values() for name in kind.architecture)}
-    add_options(parser, Options, "further options", only=further - {"hidden_size"}, snake=True)
+    add_options(parser, Options, "further options", only=further - {"hidden_size", "word_hints"}, snake=True)
     return parser.parse_args(args)
 
 

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,11 @@ from captioner.errors import CaptionerError
 Vectors = dict[int, np.ndarray]  # by token id
 
 HEADER = re.compile(r"\d+\s+\d+")  # word2vec's: the number of words, and their width
+
+
+class Words(NamedTuple):
+    vectors: Vectors  # to start the embedding from
+    meanings: Vectors  # SigLIP's, for word hints
 
 
 def read_vectors(path: Path, tokenizer: Tokenizer) -> Vectors:
@@ -41,6 +47,16 @@ def train_vectors(captions: Iterable[Sequence[int]], size: int, seed: int) -> Ve
     sentences = [list(caption) for caption in captions]
     model = _gensim().models.Word2Vec(sentences, vector_size=size, min_count=1, sg=1, workers=1, seed=seed)
     return dict(zip(model.wv.index_to_key, model.wv.vectors, strict=True))
+
+
+def principal_components(vectors: Vectors, size: int, seed: int) -> Vectors:
+    """Unit vectors `size` wide: partly whitened, and turned at random so that no unit stands out."""
+    rows = np.stack(list(vectors.values()))
+    u, spread, _ = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
+    kept = (u * np.sqrt(spread))[:, :size]
+    turn, _ = np.linalg.qr(np.random.default_rng(seed).normal(size=(size, kept.shape[1])))
+    kept /= np.linalg.norm(kept, axis=1, keepdims=True) + 1e-12
+    return dict(zip(vectors, (kept @ turn.T).astype(np.float32), strict=True))
 
 
 def with_vectors(table: np.ndarray, vectors: Vectors) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Sentences as vectors in the space of SigLIP's pooled image vectors."""
 
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 from sentencepiece import SentencePieceProcessor
 
+from captioner.console import progress
+from captioner.data.shard import digest
+from captioner.data.table import Table
 from captioner.encoders import ENCODERS
 from captioner.encoders.runner import Runner
-from captioner.files import atomic_file, cache_dir
+from captioner.files import atomic_file, cache_dir, locked
 
 SIGLIP = ENCODERS["siglip"]
 PIECES = replace(
@@ -21,6 +24,8 @@ PIECES = replace(
 )
 LENGTH = 64  # the tower attends to its padding, so every sentence needs all of it
 END = 1  # also the padding
+PROMPT = "a photo of {}"
+WORDS_BETWEEN_SAVES = 128
 NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -28,6 +33,19 @@ def encode_texts(texts: Iterable[str]) -> np.ndarray:
     """Float32 vectors (N, 768), not normalised. Words beyond the 63rd piece are ignored."""
     vectors = _runner.map(lambda network, ids: network(ids)["pooled"], map(token_ids, texts))
     return np.array(list(vectors), np.float32).reshape(-1, SIGLIP.pooled)
+
+
+def encode_words(words: Sequence[str]) -> np.ndarray:
+    """Unit vectors (N, 768) of what a photo of each word shows. The cache keeps them for later runs."""
+    keys = [digest([SIGLIP.identity, PROMPT, word]) for word in words]
+    with locked(cache_dir("words") / ".lock", wait=True):
+        table = Table(cache_dir("words") / "siglip", (SIGLIP.pooled,))
+        new = [(key, word) for key, word in zip(keys, words, strict=True) if key not in table.rows]
+        for begin in progress(range(0, len(new), WORDS_BETWEEN_SAVES), f"Encoding {len(new):,} new words"):
+            chunk = dict(new[begin : begin + WORDS_BETWEEN_SAVES])
+            vectors = encode_texts(map(PROMPT.format, chunk.values()))
+            table.append(dict(zip(chunk, vectors / np.linalg.norm(vectors, axis=1)[:, None], strict=True)))
+    return table.array()[[table.rows[key] for key in keys]].astype(np.float32)
 
 
 def token_ids(text: str) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from captioner.backend import keras, tf
 from captioner.models.contract import Decoder, State, Step, for_each_hypothesis
+from captioner.models.hints import WordHints
 from captioner.models.layers import Classifier, Dropout, Embedding, ImageEmbedding, Linear, Tensor, normalize
 from captioner.models.recurrent import CellState, Recurrent, Timeline, gather
 from captioner.models.transformer import HIDDEN, Memory, PositionalEncoding, TransformerBlock, recency_bias
@@ -132,12 +133,15 @@ class TransformerDecoder(Decoder):
         layers: int = 1,
         heads: int = 1,
         ff_size: int | None = None,
+        word_hints: bool = False,
         dropout: float = 0.0,
         feature_dropout: float = 0.0,
         feature_mixing: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        options: dict[str, Any] = dict(layers=layers, heads=heads, ff_size=ff_size or hidden_size)
+        options: dict[str, Any] = dict(
+            layers=layers, heads=heads, ff_size=ff_size or hidden_size, word_hints=word_hints
+        )
         options |= dict(dropout=dropout, feature_dropout=feature_dropout, feature_mixing=feature_mixing)
         super().__init__(vocab_size, hidden_size, window_size, options, **kwargs)
         self.image_embedding = ImageEmbedding(hidden_size, feature_dropout, feature_mixing)
@@ -152,7 +156,7 @@ class TransformerDecoder(Decoder):
         self.gain = self.add_weight(name="gain", shape=(hidden_size,), initializer=signs)
         self.classifier = Classifier(self.embedding)
         self.dropout = Dropout(dropout)
-        self.heads = heads
+        self.heads, self.word_hints = heads, word_hints
 
     @property
     def decoder(self) -> TransformerBlock:
@@ -162,6 +166,8 @@ class TransformerDecoder(Decoder):
     def build(self, encoded_images_shape: Any = None) -> None:
         super().build(encoded_images_shape)
         cells, width = self.feature_shape
+        if self.word_hints:
+            self.hints = WordHints(self.vocab_size, self.hidden_size, width)
         if cells > 1:  # an encoder's pooled vector and its grid need not lie in one space
             self.grid_embedding = ImageEmbedding(self.hidden_size, self.image_embedding.dropout.rate)
             self.grid_embedding.build((width,))
@@ -186,11 +192,11 @@ class TransformerDecoder(Decoder):
         for block in self.stack:
             context = block.self_context_atten.remember(cells, cells)
             x = block.advance(x, context, bias=bias, training=training).x
-        return self._logits(x)
+        return self._logits(x, self._hints(features))
 
     def start(self, features: Tensor) -> State:
         cells = self._cells(features, training=False)
-        state = {"image": cells[:, 0]}
+        state = {"image": cells[:, 0], **self._hints(features)}
         for i, block in enumerate(self.stack):
             keys, values = block.self_context_atten.remember(cells, cells)  # (B, H, cells, d)
             state |= {f"image_keys_{i}": keys, f"image_values_{i}": values}
@@ -211,10 +217,17 @@ class TransformerDecoder(Decoder):
         extras = {"word_attention": word_attention[:, :, 0]}  # the last block's: (B * K, H, words so far)
         if (cells := self.feature_shape[0]) > 1:
             extras["image_attention"] = tf.reshape(tf.reduce_mean(looks, [1]), [-1, cells])[:, 1:]
-        return Step(self._logits(x[:, 0]), after, extras)
+        return Step(self._logits(x[:, 0], state), after, extras)
 
-    def _logits(self, x: Tensor) -> Tensor:
-        return self.classifier(normalize(x) * tf.cast(self.gain, x.dtype))
+    def _logits(self, x: Tensor, state: State) -> Tensor:
+        x = normalize(x) * tf.cast(self.gain, x.dtype)
+        logits = self.classifier(x)
+        return logits + self.hints(x, state["image_hints"]) if self.word_hints else logits
+
+    def _hints(self, features: Tensor) -> State:
+        if not self.word_hints:
+            return {}
+        return {"image_hints": self.hints.of(tf.cast(features[:, 0], tf.float32) - self.image_embedding.mean)}
 
     def _cells(self, features: Tensor, training: bool) -> Tensor:
         whole = self.image_embedding(features[:, :1], training=training)  # (B, 1, D)

@@ -12,11 +12,12 @@ from captioner.console import notice
 from captioner.data.corpus import Corpus
 from captioner.data.run import Run, claimed, is_run
 from captioner.data.tokenizers import SentencePieceTokenizer, Tokenizer, WordTokenizer
-from captioner.data.vectors import Vectors, read_vectors, train_vectors
+from captioner.data.vectors import Words
 from captioner.encoders import ENCODERS, TRUNK
 from captioner.errors import CaptionerError
 from captioner.options import Options, check, check_training_options, flag
 from captioner.pipeline.sources import check_fit, open_corpus, origin_of
+from captioner.pipeline.words import starting_words
 from captioner.training.cluster import in_cluster, is_chief
 from captioner.training.recipes import choose_options
 
@@ -55,7 +56,7 @@ def train(
         if parent and given.get("finetune"):
             encoder = _trunk_of(parent)
         corpus = open_corpus(origin, encoder, given.get("augment", run.options.augment if run else 0))
-        vectors: Vectors = {}
+        words = Words({}, {})
         for split in ("train", "val"):
             corpus.split(split)
         if run:
@@ -67,13 +68,13 @@ def train(
             if parent and not given.get("finetune"):
                 check_fit(parent, corpus)
             run = _new_run(choose_options(given, corpus, parent), corpus, parent)
-            vectors = _word_vectors(run, corpus, given) if run.options.word_vectors else {}
+            words = starting_words(run, corpus, given, parent)
         run.origin = replace(origin, fingerprint=corpus.fingerprint)
 
         from captioner.training.trainer import Trainer
 
         with strategy.scope() if (strategy := _strategy()) else nullcontext():
-            Trainer(run, corpus, folder, parent, vectors).train()
+            Trainer(run, corpus, folder, parent, words).train()
     return run
 
 
@@ -113,29 +114,6 @@ def _trunk_of(parent: Run) -> str:
             "--finetune trains ResNet-50. Give --init-from a run on that encoder's features."
         )
     return TRUNK.identity
-
-
-def _word_vectors(run: Run, corpus: Corpus, given: Mapping[str, Any]) -> Vectors:
-    """Also sets the embedding's width to that of a file's vectors."""
-    options, name = run.options, run.options.embedding_option
-    captions = [caption for own in corpus.token_ids(corpus.split("train"), run.tokenizer) for caption in own]
-    if options.word_vectors == "captions":
-        return train_vectors(captions, getattr(options, name), options.seed)
-    if options.tokenizer == "sentencepiece":
-        raise CaptionerError("A file's vectors are those of whole words. Use --tokenizer words.")
-    vectors = read_vectors(Path(options.word_vectors), run.tokenizer)
-    width = len(next(iter(vectors.values())))
-    if given.get(name, width) != width:
-        raise CaptionerError(
-            f"The vectors in {options.word_vectors} are {width} wide. Leave out {flag(name)}."
-        )
-    run.options = replace(options, **{name: width})  # type: ignore[arg-type]
-    used = [token for caption in captions for token in caption[1:-1] if token != run.tokenizer.unk]
-    notice(
-        f"{options.word_vectors} covers {len(vectors):,} of the {len(set(used)):,} words in the vocabulary, "
-        f"and {np.isin(used, list(vectors)).mean():.1%} of their uses. It sets {flag(name)} {width}."
-    )
-    return vectors
 
 
 def _check_resumable(run: Run, corpus: Corpus, given: Mapping[str, Any]) -> None:

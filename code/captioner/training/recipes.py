@@ -5,6 +5,7 @@ from typing import Any
 
 from captioner.data.corpus import Corpus
 from captioner.data.run import Run
+from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
 from captioner.options import DECODERS, LEARNING_RATES, Options, check_training_options, flag
 
@@ -29,7 +30,8 @@ def course_options(given: Mapping[str, Any]) -> Options:
     recipe = _recipe(given) | COURSE_RECIPES.get(name, {}) | _optimizer_defaults(given)
     if "embed_size" in recipe:
         recipe |= dict.fromkeys(("embed_size", "image_size"), given.get("hidden_size", Options.hidden_size))
-    fixed: dict[str, Any] = dict(tokenizer="course", grid=False, patience=0, self_critical_epochs=0)
+    fixed: dict[str, Any] = dict(tokenizer="course", grid=False, word_hints=False)
+    fixed |= dict(patience=0, self_critical_epochs=0)
     return _without_idle_options(Options(**recipe | dict(given) | fixed), given)
 
 
@@ -59,6 +61,11 @@ def _suiting(corpus: Corpus, given: Mapping[str, Any], usual: Mapping[str, Any])
         )
     if corpus.tokenizer:
         recipe["tokenizer"] = "course"
+    whole_words = given.get("tokenizer", recipe.get("tokenizer", "words")) == "words"
+    if not (whole_words and corpus.encoder == ENCODERS["siglip"].identity):
+        if given.get("word_hints"):
+            raise CaptionerError("--word-hints needs SigLIP's features and --tokenizer words. Leave it out.")
+        recipe["word_hints"] = False
     captions = sum(map(len, corpus.raw_captions(corpus.split("train"))))
     if captions < SMALL_DATASET:
         batch_size = given.get("batch_size", min(max(captions // 25, 20), Options.batch_size))

@@ -9,7 +9,7 @@ from captioner.backend import keras, tf
 from captioner.console import notice
 from captioner.data.corpus import Corpus
 from captioner.data.run import Arrays, Epoch, Run
-from captioner.data.vectors import Vectors, with_vectors
+from captioner.data.vectors import Words, with_vectors
 from captioner.decoding import Stepper, decode
 from captioner.decoding.statistics import count_statistics, language_of, usual_max_length
 from captioner.metrics import score
@@ -26,7 +26,7 @@ IMAGES_SEARCHED_TOGETHER = 200
 
 
 class Trainer:
-    def __init__(self, run: Run, corpus: Corpus, folder: Path, parent: Run | None, vectors: Vectors) -> None:
+    def __init__(self, run: Run, corpus: Corpus, folder: Path, parent: Run | None, words: Words) -> None:
         self.run, self.corpus, self.folder, self.options = run, corpus, folder, run.options
         self.examples, self.validation = (
             corpus.examples(split, run.tokenizer, run.options.reads_grid, augment=run.options.augment)
@@ -46,9 +46,11 @@ class Trainer:
             if parent:
                 newly_tuned = run.options.finetune and not parent.options.finetune
                 set_weights(decoder.inner if newly_tuned else decoder, parent.weights, grow=True)
-            if vectors:
+            if words.vectors:
                 table = decoder.embedding.embeddings
-                table.assign(with_vectors(table.numpy(), vectors))
+                table.assign(with_vectors(table.numpy(), words.vectors))
+            if words.meanings:
+                decoder.hints.learn(words.meanings)
         run.parameters = parameter_count(self.model)
         self.language = language_of(run.tokenizer, run.statistics)
 

@@ -1,0 +1,54 @@
+"""What a new run knows about its words before it is trained: word vectors, and their meanings to SigLIP."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from captioner.console import notice
+from captioner.data.corpus import Corpus
+from captioner.data.run import Run
+from captioner.data.tokenizers import SPECIALS
+from captioner.data.vectors import Vectors, Words, principal_components, read_vectors, train_vectors
+from captioner.encoders.siglip_text import encode_words
+from captioner.errors import CaptionerError
+from captioner.options import flag
+
+
+def starting_words(run: Run, corpus: Corpus, given: Mapping[str, Any], parent: Run | None) -> Words:
+    """Without other word vectors, the embedding starts from the meanings. A parent brings its own words'."""
+    options = run.options
+    vectors = _word_vectors(run, corpus, given) if options.word_vectors else {}
+    if not options.word_hints:
+        return Words(vectors, {})
+    tokens = range(parent.vocab_size if parent else 0, run.vocab_size)
+    meanings = dict(zip(tokens, encode_words([run.tokenizer.decode([t]) for t in tokens]), strict=True))
+    if not (vectors or parent):
+        real = {token: meanings[token] for token in tokens[len(SPECIALS) :]}
+        vectors = principal_components(real, options.hidden_size, options.seed)
+    return Words(vectors, meanings)
+
+
+def _word_vectors(run: Run, corpus: Corpus, given: Mapping[str, Any]) -> Vectors:
+    """Also sets the embedding's width to that of a file's vectors."""
+    options, name = run.options, run.options.embedding_option
+    captions = [caption for own in corpus.token_ids(corpus.split("train"), run.tokenizer) for caption in own]
+    if options.word_vectors == "captions":
+        return train_vectors(captions, getattr(options, name), options.seed)
+    if options.tokenizer == "sentencepiece":
+        raise CaptionerError("A file's vectors are those of whole words. Use --tokenizer words.")
+    vectors = read_vectors(Path(options.word_vectors), run.tokenizer)
+    width = len(next(iter(vectors.values())))
+    if given.get(name, width) != width:
+        raise CaptionerError(
+            f"The vectors in {options.word_vectors} are {width} wide. Leave out {flag(name)}."
+        )
+    run.options = replace(options, **{name: width})  # type: ignore[arg-type]
+    used = [token for caption in captions for token in caption[1:-1] if token != run.tokenizer.unk]
+    notice(
+        f"{options.word_vectors} covers {len(vectors):,} of the {len(set(used)):,} words in the vocabulary, "
+        f"and {np.isin(used, list(vectors)).mean():.1%} of their uses. It sets {flag(name)} {width}."
+    )
+    return vectors

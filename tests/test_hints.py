@@ -1,0 +1,72 @@
+"""Word hints, and the words' meanings that they rest on."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from captioner import CaptionerError, train
+from captioner.data.readers import read_dataset
+from captioner.data.vectors import principal_components
+from captioner.encoders import siglip_text
+from captioner.models.hints import WordHints
+
+
+@pytest.fixture
+def asked(tmp_path, monkeypatch):
+    """The texts that reach a stand-in for the text tower, whose vector for each is made of its length."""
+    texts = []
+
+    def encode(new):
+        new = list(new)
+        texts.extend(new)
+        return np.cos(np.outer([len(text) for text in new], np.arange(768)))
+
+    monkeypatch.setattr(siglip_text, "encode_texts", encode)
+    monkeypatch.setattr(siglip_text, "cache_dir", lambda _: tmp_path)
+    return texts
+
+
+def test_hints_equal_numpy():
+    rng, hints = np.random.default_rng(0), WordHints(vocab_size=40, hidden_size=3, feature_size=5)
+    meanings, gate, images, x = (rng.normal(size=s).astype("f4") for s in [(40, 5), (3, 2), (2, 5), (6, 3)])
+    hints.learn(dict(enumerate(meanings)))
+    hints.gate.assign(gate)
+    fit = (images @ meanings.T).repeat(3, axis=0)
+    fit = (fit - fit.mean(1, keepdims=True)) / fit.std(1, keepdims=True)
+    trust = 0.1 * x @ gate + [0.3, 0]
+    expected = trust[:, :1] * fit + trust[:, 1:] * np.maximum(fit - 1.5, 0)
+    np.testing.assert_allclose(hints(x, hints.of(images)), expected, atol=2e-3)
+
+
+def test_a_word_is_encoded_once(asked):
+    first = siglip_text.encode_words(["dog", "snow"])
+    second = siglip_text.encode_words(["snow", "horse", "dog"])
+    assert asked == ["a photo of dog", "a photo of snow", "a photo of horse"]
+    np.testing.assert_array_equal(second[[2, 0]], first)
+    np.testing.assert_allclose(np.linalg.norm(second, axis=1), 1, atol=1e-3)
+
+
+@pytest.mark.parametrize("size", [4, 64])
+def test_principal_components_keep_neighbours(size):
+    rng = np.random.default_rng(0)
+    pairs = rng.normal(size=(4, 30)).repeat(2, axis=0) + rng.normal(0, 0.01, (8, 30))
+    rows = np.stack(list(principal_components(dict(enumerate(pairs)), size, seed=0).values()))
+    assert rows.shape == (8, size)
+    assert (rows @ rows.T - np.eye(8)).argmax(axis=1).tolist() == [1, 0, 3, 2, 5, 4, 7, 6]
+
+
+def test_other_encoders_have_no_hints(store, tmp_path):
+    with pytest.raises(CaptionerError, match="--word-hints needs SigLIP"):
+        train(store, tmp_path, word_hints=True)
+
+
+def test_the_shipped_model_gains_the_meanings_of_new_words_alone(scenes, tmp_path, asked):
+    for photo in read_dataset(scenes)[:6]:
+        shutil.copy(photo.path, tmp_path)
+        (tmp_path / photo.path.name).with_suffix(".txt").write_text("a dog with a xylophone")
+    run = train(tmp_path, tmp_path / "run", init_from="shipped", epochs=1)
+    assert asked == ["a photo of xylophone"]
+    np.testing.assert_array_equal(
+        run.weights["hints.meanings"][-1], siglip_text.encode_words(["xylophone"])[0]
+    )
