@@ -39,8 +39,9 @@ STORES := $(WORK)/stores
 
 shipped: install
 	$(BIN)/captioner prepare $(DATA) -o $(STORES)/siglip
-	$(BIN)/captioner train $(STORES)/siglip -o $(WORK)/default --overwrite
-	$(BIN)/python studies/ship.py $(WORK)/default
+	$(BIN)/captioner train $(STORES)/siglip -o $(WORK)/shipped --overwrite --epochs 8 \
+	  --dropout 0.15 --feature-dropout 0.4 --feature-mixing 0.6 --weight-decay 0.3
+	$(BIN)/python studies/ship.py $(WORK)/shipped
 
 studies: install
 	$(BIN)/captioner prepare $(DATA) -o $(STORES)/resnet50 --encoder resnet50 --no-grid --augment 1

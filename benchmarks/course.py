@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from captioner.hardware import has_bfloat16
 from harness import ROOT, arguments, print_table, time_process
 
 
@@ -22,7 +23,7 @@ def rows(data: Path, types: list[str]) -> Iterator[tuple]:
             plain,
             "1x",
         )
-        for epochs, precision in (2, "auto"), (3, "auto"), (2, "float32"):
+        for epochs, precision in [(2, "auto"), (3, "auto")] + [(2, "float32")] * has_bfloat16():
             command = (sys.executable, ROOT / "code/assignment.py", *common, "--epochs", epochs)
             ours = time_process(*command, env={"CAPTIONER_PRECISION": precision})
             accuracy, perplexity = re.findall(r"acc: (\S+)\t perp: (\S+)", ours.output)[-1]

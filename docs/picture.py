@@ -44,7 +44,7 @@ LITTLE_WORDS = {
 
 def main(run: str = "shipped", output: str | Path = PICTURE) -> None:
     model = Captioner.load(run)
-    figure = Figure((WIDTH, 5.2), layout="constrained")
+    figure = Figure((WIDTH, 5.5), layout="constrained")
     for load, (above, below) in zip(PHOTOS, figure.subplots(2, len(PHOTOS)).T, strict=True):
         photo = ImageOps.fit(Image.fromarray(load()), SHAPE, centering=(0.5, 0))
         inputs = encode_one(model, photo)

@@ -81,3 +81,9 @@ def test_a_model_that_cannot_choose_comes_last(value):
 def test_rank_summary():
     summary = rank_summary(np.array([1, 5, 6, 20]))
     assert summary == {"r1": 25, "r5": 50, "r10": 75, "median_rank": 5.5, "mean_rank": 8}
+
+
+def test_frequencies_add_up_like_those_of_all_the_images():
+    first, second = [[(1, 2, 3)], [(1, 2, 3)]] * 100, [[(2, 3, 4)], [(2, 3, 4)]] * 100
+    added = DocumentFrequencies.count(first) + DocumentFrequencies.count(second)
+    np.testing.assert_equal(added.to_arrays(), DocumentFrequencies.count(first + second).to_arrays())

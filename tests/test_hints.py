@@ -7,9 +7,12 @@ import pytest
 
 from captioner import CaptionerError, train
 from captioner.data.readers import read_dataset
+from captioner.data.run import Run
 from captioner.data.vectors import principal_components
 from captioner.encoders import siglip_text
+from captioner.models.decoder import TransformerDecoder
 from captioner.models.hints import WordHints
+from captioner.training.new_words import start_from_kin
 
 
 @pytest.fixture
@@ -65,8 +68,23 @@ def test_the_shipped_model_gains_the_meanings_of_new_words_alone(scenes, tmp_pat
     for photo in read_dataset(scenes)[:6]:
         shutil.copy(photo.path, tmp_path)
         (tmp_path / photo.path.name).with_suffix(".txt").write_text("a dog with a xylophone")
-    run = train(tmp_path, tmp_path / "run", init_from="shipped", epochs=1)
+    run = train(tmp_path, tmp_path / "run", init_from="shipped", epochs=1, lr=1e-9)
     assert asked == ["a photo of xylophone"]
     np.testing.assert_array_equal(
         run.weights["hints.meanings"][-1], siglip_text.encode_words(["xylophone"])[0]
     )
+    added_images = run.statistics["images"].item() - Run.open("shipped").statistics["images"].item()
+    assert 0 < added_images < 6
+
+
+def test_a_new_word_begins_like_its_kin():
+    decoder = TransformerDecoder(vocab_size=8, hidden_size=64, window_size=4, word_hints=True)
+    decoder.build((None, 1, 7))
+    decoder.hints.learn(dict(enumerate(np.eye(7)[[0, 1, 2, 3, 4, 5, 6, 5]])))
+    decoder.classifier.bias.assign(np.arange(8.0))
+    before = np.array(decoder.embedding.embeddings.numpy())
+    start_from_kin(decoder, known=7, word_counts=np.full(8, 3))
+    after = decoder.embedding.embeddings.numpy()
+    np.testing.assert_array_equal(after[:7], before[:7])
+    np.testing.assert_allclose(after[7], before[5] + 0.3 * before[7], atol=1e-3)
+    assert decoder.classifier.bias.numpy()[7] == pytest.approx(5 + np.log(3), 1e-3)

@@ -15,6 +15,8 @@ from captioner.data.run import Run, claimed
 from captioner.data.store import Store
 from captioner.models.model import ImageCaptionModel, Result
 from captioner.pipeline.prepare import prepare
+from captioner.pipeline.sources import open_corpus
+from captioner.training.recipes import choose_options
 
 TINY = dict(type="rnn", hidden_size=16, embed_size=16, image_size=16, batch_size=40, epochs=2)
 
@@ -175,6 +177,10 @@ def test_init_from_keeps_the_weights_and_adds_words_of_any_script(scenes, rnn_ru
     parent = Run.open(rnn_run)
     run = train(tmp_path / "mine.csv", tmp_path / "run", init_from=str(rnn_run), lr=1e-9, epochs=1)
     assert run.tokenizer.pieces == [*parent.tokenizer.pieces, "кошка", "猫"]
+    foreign, familiar = (
+        choose_options({}, open_corpus(own.origin, own.encoder), parent) for own in (run, parent)
+    )
+    assert foreign.epochs > 5 * familiar.epochs
     for name, value in parent.weights.items():
         np.testing.assert_allclose(run.weights[name][: len(value)], value, atol=1e-6)
 

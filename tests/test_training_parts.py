@@ -13,6 +13,7 @@ from captioner.data.batches import Examples
 from captioner.data.tokenizers import WordTokenizer
 from captioner.data.vectors import read_vectors
 from captioner.models.layers import Dropout, normalize
+from captioner.models.model import loss_function, overconfidence
 from captioner.training.optimizers import Trapezoid, make_optimizer
 
 CAPTIONS = st.lists(st.lists(st.lists(st.integers(1, 9), min_size=2, max_size=9), min_size=1, max_size=12))
@@ -120,3 +121,12 @@ def test_bad_vectors_get_a_message(tmp_path, text, message):
     (tmp_path / "vectors.txt").write_text(text)
     with pytest.raises(CaptionerError, match=message):
         read_vectors(tmp_path / "vectors.txt", WORDS)
+
+
+def test_label_smoothing_equals_that_of_keras():
+    rng = np.random.default_rng(0)
+    logits, labels = rng.normal(size=(2, 3, 7)).astype(np.float32), rng.integers(7, size=(2, 3))
+    mask = np.float32([[1, 1, 1], [1, 0, 0]])
+    ours = loss_function(logits, labels, mask) + 0.1 * overconfidence(logits, labels, mask)
+    theirs = keras.losses.categorical_crossentropy(np.eye(7)[labels], logits, True, label_smoothing=0.1)
+    assert float(ours) == pytest.approx(np.sum(theirs * mask), 1e-5)

@@ -23,7 +23,7 @@ DECODERS = {
         "decoder.TransformerDecoder",
         dict(hidden_size=256, layers=2, heads=4, ff_size=512, word_hints=True)
         | dict(dropout=0.1, feature_dropout=0.3, feature_mixing=0.4),
-        dict(grid=True, epochs=5, optimizer="shampoo", lr=5e-3, weight_decay=0.2, self_critical_epochs=1),
+        dict(grid=True, epochs=4, optimizer="shampoo", lr=5e-3, weight_decay=0.2, label_smoothing=0.1),
     ),
     "rnn": Kind(
         "decoder.RNNDecoder",
@@ -117,9 +117,10 @@ class Options:
     optimizer: str = option("adamw", "the optimizer", *OPTIMIZERS)
     lr: float = option(4e-3, "peak learning rate", low=1e-12)
     weight_decay: float = option(0.1, "weight decay of adamw and shampoo")
+    label_smoothing: float = option(0.0, "share of each label spread evenly over all words", high=0.9)
     patience: int = option(4, "stop after this many epochs without a better validation loss; 0 never stops")
     self_critical_epochs: int = option(0, "epochs of self-critical training on CIDEr-D, as a last stage")
-    self_critical_lr: float = option(2e-4, "peak learning rate of that stage", low=1e-12)
+    self_critical_lr: float = option(4e-5, "peak learning rate of that stage", low=1e-12)
     augment: int = option(0, "train on this many extra views of each photo; by default, all that a store has")
     word_vectors: str = option("", "start the embedding from a word2vec or GloVe file, or from `captions`")
     freeze_vectors: bool = option(False, "keep those vectors fixed")
@@ -177,8 +178,8 @@ class DecodeOptions:
     temperature: float = option(1.0, "temperature of sampling", low=0.001, high=100)
     top_k: int = option(0, "sample among this many likeliest words; 0 is all")
     top_p: float = option(1.0, "sample among the likeliest words that have this mass", low=0.001, high=1)
-    samples: int = option(32, "samples that a consensus is drawn from", low=2, high=1000)
-    consensus_temperature: float = option(0.7, "temperature of those samples", low=0.001, high=100)
+    samples: int = option(64, "samples that a consensus is drawn from", low=2, high=1000)
+    consensus_temperature: float = option(0.8, "temperature of those samples", low=0.001, high=100)
     max_length: int = option(30, "most tokens in a caption; follows the training captions", low=1, high=2000)
     seed: int = option(0, "seed of sampling", high=2**31 - 1)
 

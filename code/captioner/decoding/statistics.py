@@ -17,16 +17,24 @@ RARELY_LAST = 0.1  # "of" never ends an English caption, but "a" may well end on
 
 
 def count_statistics(
-    captions: Sequence[Sequence[Sequence[int]]], tokenizer: Tokenizer
+    captions: Sequence[Sequence[Sequence[int]]],
+    tokenizer: Tokenizer,
+    earlier: dict[str, np.ndarray] | None = None,
 ) -> dict[str, np.ndarray]:
-    """From each training image's captions, which run from <start> to <end>."""
+    """From each training image's captions, which run from <start> to <end>.
+
+    A few photos cannot tell which phrases are common, so an `earlier` run's frequencies count too.
+    """
     bare = [[caption[1:-1] for caption in own] for own in captions]
     flat = [caption for own in bare for caption in own if caption]
     uses = np.bincount(np.fromiter(chain.from_iterable(flat), int), minlength=len(tokenizer))
     endings = np.bincount(np.array([caption[-1] for caption in flat], int), minlength=len(tokenizer))
     prefix = WORD_START if isinstance(tokenizer, SentencePieceTokenizer) else ""
     suspects = np.array([tokenizer.ids.get(prefix + word, tokenizer.pad) for word in FUNCTION_WORDS.split()])
-    return DocumentFrequencies.count(bare).to_arrays() | {
+    frequencies = DocumentFrequencies.count(bare)
+    if earlier:
+        frequencies += DocumentFrequencies.from_arrays(earlier)
+    return frequencies.to_arrays() | {
         "lengths": np.bincount(np.fromiter(map(len, flat), int)),
         "bad_endings": np.unique(suspects[endings[suspects] <= RARELY_LAST * uses[suspects]]),
     }

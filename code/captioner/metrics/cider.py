@@ -33,6 +33,13 @@ class DocumentFrequencies:
         hashes, repeats = np.unique(every[1:][every[1:] == every[:-1]], return_counts=True)
         return cls(hashes, (repeats + 1).astype(np.min_scalar_type(len(references))), len(references))
 
+    def __add__(self, other: Self) -> Self:
+        """Of both sets of images. A single sighting in either has been forgotten, and is not counted."""
+        hashes, places = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
+        counts = np.bincount(places, np.concatenate([self.counts, other.counts]))
+        images = self.images + other.images
+        return type(self)(hashes, counts.astype(np.min_scalar_type(images)), images)
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {"hashes": self.hashes, "counts": self.counts, "images": np.array([self.images])}
 

@@ -31,6 +31,12 @@ def accuracy_function(prbs: Tensor, labels: Tensor, mask: Tensor) -> Tensor:
     return tf.math.divide_no_nan(tf.reduce_sum(tf.cast(correct, tf.float32) * mask), tf.reduce_sum(mask))
 
 
+def overconfidence(logits: Tensor, labels: Tensor, mask: Tensor) -> Tensor:
+    """How far the labels' logits stand above the mean. Adding some to the loss is label smoothing."""
+    margins = tf.gather(logits, labels, batch_dims=2) - tf.reduce_mean(logits, axis=-1)  # (B, T)
+    return tf.reduce_sum(tf.cast(margins, tf.float32) * mask)
+
+
 class Result(NamedTuple):
     """Averages over every real token of an epoch."""
 
@@ -56,6 +62,7 @@ class ImageCaptionModel(keras.Model):
         super().__init__(**{"autocast": False} | kwargs)
         self.decoder = decoder
         self.packs_rows = isinstance(decoder, Decoder)  # any other takes one padded caption a row
+        self.label_smoothing = 0.0
         self.epochs: list[Epoch] = []  # its history, and the run it came from, for whoever saves it
         self.source: Run | None = None
         self.compile(None, loss_function, [accuracy_function])
@@ -126,6 +133,8 @@ class ImageCaptionModel(keras.Model):
         if self.loss_function is not loss_function:  # only ours is written for bfloat16
             logits = tf.cast(logits, tf.float32)
         loss = self.loss_function(logits, batch.labels, batch.weights)
+        if training and self.label_smoothing:
+            self.add_loss(self.label_smoothing * overconfidence(logits, batch.labels, batch.weights))
         accuracy = self.accuracy_function(logits, batch.labels, batch.weights)
         tokens = tf.reduce_sum(batch.weights)
         return tf.stack([tf.cast(loss, tf.float32), accuracy * tokens, tokens])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from captioner.console import progress
 from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
 from captioner.metrics.ranks import RECALL_AT, rank_summary, ranks
@@ -114,7 +115,8 @@ class Candidates:
         """The cosine of SigLIP's own vectors. The decoder plays no part."""
         from captioner.encoders.siglip_text import encode_texts
 
-        texts = _unit(encode_texts([text for photo in self.split.photos for text in photo.captions]))
+        captions = [text for photo in self.split.photos for text in photo.captions]
+        texts = _unit(encode_texts(progress(captions, "Encoding the sentences")))
         images = _unit(self.split.corpus.features(self.split.images, grid=False)[:, 0].astype(np.float32))
         return {"single": texts @ images.T, "joined": _unit(self._joined(texts)) @ images.T}
 

@@ -29,6 +29,7 @@ def schedule(model: ImageCaptionModel, options: Options, steps: int) -> None:
     optimizer = make_optimizer(options.optimizer, Trapezoid(options.lr, steps), options.weight_decay)
     if model.built:
         optimizer.build(model.trainable_variables)
+    model.label_smoothing = options.label_smoothing
     model.compile(optimizer, model.loss_function, [model.accuracy_function])
 
 

@@ -14,13 +14,16 @@ COURSE_RECIPES: dict[str, dict[str, Any]] = {
     "rnn": dict(dropout=0.0, feature_dropout=0.15),
     "transformer": dict(
         layers=1, dropout=0.0, feature_dropout=0.3, feature_mixing=0.2, lr=6e-3, weight_decay=0.25
-    ),
+    )
+    | dict(label_smoothing=0.0),
 }
 REGULARISERS = ("dropout", "feature_dropout", "feature_mixing")
 SMALL_DATASET = 10_000  # captions
 FEWEST_STEPS = 400
 MOST_EPOCHS = 40
 FURTHER_TRAINING: dict[str, Any] = dict(optimizer="adamw", lr=5e-4, self_critical_epochs=0)
+GENTLE_TRAINING: dict[str, Any] = dict(lr=1.5e-4, epochs=3)  # more makes it forget what a few photos lack
+FAMILIAR_SHARE = 0.75  # of a dataset's words; in another language it is far less
 FINE_TUNING: dict[str, Any] = dict(lr=3e-5, epochs=2)
 
 
@@ -47,6 +50,8 @@ def choose_options(given: Mapping[str, Any], corpus: Corpus | None, parent: Run 
     recipe |= FINE_TUNING if given.get("finetune") else {}
     if corpus:
         recipe |= _suiting(corpus, given, recipe)
+        if parent and not given.get("finetune") and _needs_little_training(parent, corpus):
+            recipe |= GENTLE_TRAINING | _optimizer_defaults(given)
     return _without_idle_options(Options(**recipe | given), typed)
 
 
@@ -73,6 +78,15 @@ def _suiting(corpus: Corpus, given: Mapping[str, Any], usual: Mapping[str, Any])
         recipe |= dict(batch_size=batch_size, epochs=min(epochs, MOST_EPOCHS), self_critical_epochs=0)
         recipe |= dict(min_count=1 + (captions > 1000) + (captions > 4000), patience=8)
     return recipe
+
+
+def _needs_little_training(parent: Run, corpus: Corpus) -> bool:
+    """A small dataset, mostly in words that `parent` knows."""
+    captions = [caption for own in corpus.raw_captions(corpus.split("train")) for caption in own]
+    if len(captions) >= SMALL_DATASET or parent.vocabulary is None:
+        return False
+    tokens = [token for caption in captions for token in parent.tokenizer.encode(caption)]
+    return tokens.count(parent.tokenizer.unk) < (1 - FAMILIAR_SHARE) * len(tokens)
 
 
 def _without_idle_options(options: Options, typed: Mapping[str, Any]) -> Options:

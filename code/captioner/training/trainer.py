@@ -19,6 +19,7 @@ from captioner.options import DecodeOptions, Options
 from captioner.training.cluster import is_chief
 from captioner.training.distribution import DistributedModel, check_in_step
 from captioner.training.likelihood import adapt, schedule, train_epochs
+from captioner.training.new_words import start_from_kin
 from captioner.training.self_critical import self_critical_epochs, steps_in_an_epoch
 
 LIKELIHOOD, SELF_CRITICAL = "likelihood", "self-critical"
@@ -38,7 +39,9 @@ class Trainer:
             check_in_step(len(run.history))
             self.model = DistributedModel(self.model.decoder)
         if not run.history:
-            run.statistics = count_statistics(self.examples.captions, run.tokenizer)
+            run.statistics = count_statistics(
+                self.examples.captions, run.tokenizer, parent.statistics if parent else None
+            )
             seen = corpus.marks(corpus.split("train"))
             run.statistics["photos"] = np.union1d(seen, parent.seen_photos) if parent else seen
             adapt(self.model, self.examples)
@@ -51,6 +54,8 @@ class Trainer:
                 table.assign(with_vectors(table.numpy(), words.vectors))
             if words.meanings:
                 decoder.hints.learn(words.meanings)
+            if words.meanings and parent:
+                start_from_kin(decoder, parent.vocab_size, np.bincount(self.examples.labels))
         run.parameters = parameter_count(self.model)
         self.language = language_of(run.tokenizer, run.statistics)
 
@@ -92,7 +97,8 @@ class Trainer:
             set_weights(self.model.decoder, run.weights)
             run.history[run.best_epoch - 1].val_cider = self._validation_cider(stepper)
         steps = options.self_critical_epochs * steps_in_an_epoch(self.examples, options)
-        self._begin(replace(options, optimizer="adam", lr=options.self_critical_lr), steps, done)
+        stage = replace(options, optimizer="adam", lr=options.self_critical_lr, label_smoothing=0.0)
+        self._begin(stage, steps, done)
         for reward, seconds in self_critical_epochs(self.model, self.examples, self.language, options, done):
             cider = self._validation_cider(stepper)
             epoch = Epoch(SELF_CRITICAL, seconds, reward=reward, val_cider=cider)

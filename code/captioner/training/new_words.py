@@ -1,0 +1,26 @@
+"""How a trained decoder takes on words that it has never seen."""
+
+import numpy as np
+
+from captioner.data.tokenizers import SPECIALS
+from captioner.models.decoder import TransformerDecoder
+
+SHARPNESS = 10  # of the softmax over the cosines of meanings
+OWN_SHARE = 0.3  # of a new word's random embedding, which tells it from others with the same kin
+
+
+def start_from_kin(decoder: TransformerDecoder, known: int, word_counts: np.ndarray) -> None:
+    """Each token from `known` on begins as a blend of the known words that SigLIP finds most like it."""
+    old, new = slice(len(SPECIALS), known), slice(known, None)
+    meanings, table, bias = (
+        np.array(weight.numpy())
+        for weight in (decoder.hints.meanings, decoder.embedding.embeddings, decoder.classifier.bias)
+    )
+    meanings -= meanings.mean(axis=0)
+    meanings /= np.linalg.norm(meanings, axis=1, keepdims=True)
+    kin = np.exp(SHARPNESS * meanings[new] @ meanings[old].T)  # (new, old)
+    kin /= kin.sum(axis=1, keepdims=True)
+    table[new] = kin @ table[old] + OWN_SHARE * table[new]
+    bias[new] = kin @ bias[old] + np.log(word_counts[new])
+    decoder.embedding.embeddings.assign(table)
+    decoder.classifier.bias.assign(bias)
