@@ -50,6 +50,13 @@ def test_a_word_is_encoded_once(asked):
     np.testing.assert_allclose(np.linalg.norm(second, axis=1), 1, atol=1e-3)
 
 
+def test_a_damaged_cache_of_words_is_rebuilt(asked, tmp_path):
+    first = siglip_text.encode_words(["dog"])
+    (tmp_path / "siglip.f16").write_bytes(b"\xff" * 2 * 768)
+    np.testing.assert_array_equal(siglip_text.encode_words(["dog"]), first)
+    assert len(asked) == 2
+
+
 @pytest.mark.parametrize("size", [4, 64])
 def test_principal_components_keep_neighbours(size):
     rng = np.random.default_rng(0)
@@ -67,7 +74,7 @@ def test_other_encoders_have_no_hints(store, tmp_path):
 def test_the_shipped_model_gains_the_meanings_of_new_words_alone(scenes, tmp_path, asked):
     for photo in read_dataset(scenes)[:6]:
         shutil.copy(photo.path, tmp_path)
-        (tmp_path / photo.path.name).with_suffix(".txt").write_text("a dog with a xylophone")
+        (tmp_path / photo.path.name).with_suffix(".txt").write_text("a dog is playing with a xylophone")
     run = train(tmp_path, tmp_path / "run", init_from="shipped", epochs=1, lr=1e-9)
     assert asked == ["a photo of xylophone"]
     np.testing.assert_array_equal(

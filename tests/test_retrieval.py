@@ -87,7 +87,9 @@ def test_text_tower_ranks_by_cosine(rnn_run, monkeypatch):
     pooled = split.inputs(np.arange(len(split.photos)))[0][:, 0].astype("f")
     vectors = pooled.repeat([len(photo.captions) for photo in split.photos], axis=0)
     monkeypatch.setattr(split.corpus, "encoder", ENCODERS["siglip"].identity)
-    monkeypatch.setattr("captioner.encoders.siglip_text.encode_texts", lambda texts: vectors[: len(list(texts))])
+    monkeypatch.setattr(
+        "captioner.encoders.siglip_text.encode_texts", lambda texts: vectors[: len(list(texts))]
+    )
     for directions in retrieve(split, ranking="text-tower").figures["text-tower"].values():
         assert [values["r1"] for values in directions.values()] == [100, 100]
 

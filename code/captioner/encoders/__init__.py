@@ -6,6 +6,12 @@ from captioner.encoders.encoder import Encoder, Spec
 from captioner.encoders.weights import HubFile
 from captioner.errors import CaptionerError
 
+SIGLIP_PIECES = HubFile(
+    "google/siglip-base-patch16-224",
+    "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "1e5036bed065526c3c212dfbe288752391797c4bb1a284aa18c9a0b23fcaf8ec",
+    "spiece.model",
+)
 _SPECS = (
     Spec(
         "siglip",
@@ -13,9 +19,10 @@ _SPECS = (
         pooled=768,
         grid=(49, 768),
         file=HubFile(
-            "google/siglip-base-patch16-224",
-            "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+            SIGLIP_PIECES.repository,
+            SIGLIP_PIECES.revision,
             "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+            companions=(SIGLIP_PIECES,),
         ),
     ),
     Spec(

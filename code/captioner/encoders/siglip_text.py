@@ -2,7 +2,6 @@
 
 import string
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -12,16 +11,11 @@ from sentencepiece import SentencePieceProcessor
 from captioner.console import progress
 from captioner.data.shard import digest
 from captioner.data.table import Table
-from captioner.encoders import ENCODERS
+from captioner.encoders import ENCODERS, SIGLIP_PIECES
 from captioner.encoders.runner import Runner
 from captioner.files import atomic_file, cache_dir, locked
 
 SIGLIP = ENCODERS["siglip"]
-PIECES = replace(
-    SIGLIP.file,
-    name="spiece.model",
-    sha256="1e5036bed065526c3c212dfbe288752391797c4bb1a284aa18c9a0b23fcaf8ec",
-)
 LENGTH = 64  # the tower attends to its padding, so every sentence needs all of it
 END = 1  # also the padding
 PROMPT = "a photo of {}"
@@ -39,13 +33,13 @@ def encode_words(words: Sequence[str]) -> np.ndarray:
     """Unit vectors (N, 768) of what a photo of each word shows. The cache keeps them for later runs."""
     keys = [digest([SIGLIP.identity, PROMPT, word]) for word in words]
     with locked(cache_dir("words") / ".lock", wait=True):
-        table = Table(cache_dir("words") / "siglip", (SIGLIP.pooled,))
+        table = _word_table()
         new = [(key, word) for key, word in zip(keys, words, strict=True) if key not in table.rows]
         for begin in progress(range(0, len(new), WORDS_BETWEEN_SAVES), f"Encoding {len(new):,} new words"):
             chunk = dict(new[begin : begin + WORDS_BETWEEN_SAVES])
             vectors = encode_texts(map(PROMPT.format, chunk.values()))
             table.append(dict(zip(chunk, vectors / np.linalg.norm(vectors, axis=1)[:, None], strict=True)))
-    return table.array()[[table.rows[key] for key in keys]].astype(np.float32)
+        return table.array()[[table.rows[key] for key in keys]].astype(np.float32)
 
 
 def token_ids(text: str) -> np.ndarray:
@@ -55,12 +49,21 @@ def token_ids(text: str) -> np.ndarray:
     return np.array(ids + [END] * (LENGTH - len(ids)), np.int32)
 
 
+def _word_table() -> Table:
+    """Begun again if a row is damaged, which shows in its length."""
+    path, shape = cache_dir("words") / "siglip", (SIGLIP.pooled,)
+    lengths = np.linalg.norm(Table(path, shape).array().astype(np.float32), axis=1)
+    if not np.allclose(lengths, 1, atol=0.01):
+        path.with_suffix(".keys").unlink()
+    return Table(path, shape)
+
+
 @cache
 def _tokenizer() -> SentencePieceProcessor:
     """Read from a copy of our own, since the hub's client is slow to import."""
-    copy = cache_dir("tokenizers") / f"{PIECES.sha256}.model"
-    if not PIECES.matches(copy):
-        pieces = PIECES.fetch().read_bytes()
+    copy = cache_dir("tokenizers") / f"{SIGLIP_PIECES.sha256}.model"
+    if not SIGLIP_PIECES.matches(copy):
+        pieces = SIGLIP_PIECES.fetch().read_bytes()
         with atomic_file(copy) as scratch:
             scratch.write_bytes(pieces)
     return SentencePieceProcessor(model_proto=copy.read_bytes())

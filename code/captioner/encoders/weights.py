@@ -17,6 +17,7 @@ class HubFile:
     revision: str
     sha256: str
     name: str = "model.safetensors"
+    companions: tuple["HubFile", ...] = ()  # downloaded with it, so that they too are there offline
 
     def fetch(self) -> Path:
         """A checked local copy. The hub is contacted only if there is none."""
@@ -47,6 +48,8 @@ class HubFile:
             ) from error
         if not self.matches(Path(path)):
             raise CaptionerError(f"The download of {self.repository} is damaged. {remedy}")
+        for companion in self.companions:
+            companion.fetch()
         return Path(path)
 
     def matches(self, path: Path) -> bool:

@@ -84,8 +84,8 @@ class Planner:
         encoder = (corpus.encoder or "unnamed").partition(":")[0]
         shelf = f"{encoder}-{digest([corpus.fingerprint, parent and parent.folder.parts[-2:]])[:8]}"
         folder = self._folder(self.output / "runs" / shelf, trial, options)
-        encoder_given = {} if parent else {"encoder": trial.encoder}
-        return Job(trial, data, folder, options, trial.options | start | encoder_given)
+        planned = dict(lr=options.lr, epochs=options.epochs) if parent else dict(encoder=trial.encoder)
+        return Job(trial, data, folder, options, trial.options | start | planned)
 
     def _data(self, trial: Trial) -> tuple[Path, Corpus]:
         data = self.data

@@ -25,12 +25,23 @@ def find_strategy() -> tf.distribute.Strategy | None:
 
 def check_in_step(epochs_done: int) -> None:
     """Workers that began from different weights would go on summing their gradients, and never notice."""
-    strategy = tf.distribute.get_strategy()
-    own = strategy.experimental_distribute_values_from_function(lambda _: tf.constant([float(epochs_done)]))
-    if len(set(strategy.gather(own, axis=0).numpy())) > 1:
+    if len(set(_of_every_replica(np.float32(epochs_done)))) > 1:
         raise CaptionerError(
             "The workers resume from different epochs. Give them all the chief's run folder."
         )
+
+
+def copy_first_replica(weights: list[keras.Variable]) -> None:
+    """Machines round differently, so each works out a slightly different start."""
+    for weight in weights:
+        if weight.dtype == "float32":
+            weight.assign(_of_every_replica(weight.numpy())[0])
+
+
+def _of_every_replica(own: np.ndarray | np.generic) -> np.ndarray:
+    strategy = tf.distribute.get_strategy()
+    values = strategy.experimental_distribute_values_from_function(lambda _: tf.constant(own)[None])
+    return strategy.gather(values, axis=0).numpy()
 
 
 class DistributedModel(ImageCaptionModel):

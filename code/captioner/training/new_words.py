@@ -7,20 +7,20 @@ from captioner.models.decoder import TransformerDecoder
 
 SHARPNESS = 10  # of the softmax over the cosines of meanings
 OWN_SHARE = 0.3  # of a new word's random embedding, which tells it from others with the same kin
+ONCE_IN = 25_000  # tokens; a new word that is so rare begins as likely as its kin
 
 
 def start_from_kin(decoder: TransformerDecoder, known: int, word_counts: np.ndarray) -> None:
     """Each token from `known` on begins as a blend of the known words that SigLIP finds most like it."""
     old, new = slice(len(SPECIALS), known), slice(known, None)
-    meanings, table, bias = (
-        np.array(weight.numpy())
-        for weight in (decoder.hints.meanings, decoder.embedding.embeddings, decoder.classifier.bias)
-    )
+    meanings, bias = np.array(decoder.hints.meanings.numpy()), np.array(decoder.classifier.bias.numpy())
     meanings -= meanings.mean(axis=0)
     meanings /= np.linalg.norm(meanings, axis=1, keepdims=True)
     kin = np.exp(SHARPNESS * meanings[new] @ meanings[old].T)  # (new, old)
     kin /= kin.sum(axis=1, keepdims=True)
-    table[new] = kin @ table[old] + OWN_SHARE * table[new]
-    bias[new] = kin @ bias[old] + np.log(word_counts[new])
-    decoder.embedding.embeddings.assign(table)
+    for embedding in {decoder.embedding, decoder.classifier.embedding}:  # one, unless the first is frozen
+        table = np.array(embedding.embeddings.numpy())
+        table[new] = kin @ table[old] + OWN_SHARE * table[new]
+        embedding.embeddings.assign(table)
+    bias[new] = kin @ bias[old] + np.log(word_counts[new] / max(1, word_counts.sum() / ONCE_IN))
     decoder.classifier.bias.assign(bias)

@@ -1,10 +1,13 @@
 """The best options that we know for a decoder and a dataset."""
 
+from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 from captioner.data.corpus import Corpus
 from captioner.data.run import Run
+from captioner.data.text import split_words
 from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
 from captioner.options import DECODERS, LEARNING_RATES, Options, check_training_options, flag
@@ -50,9 +53,21 @@ def choose_options(given: Mapping[str, Any], corpus: Corpus | None, parent: Run 
     recipe |= FINE_TUNING if given.get("finetune") else {}
     if corpus:
         recipe |= _suiting(corpus, given, recipe)
-        if parent and not given.get("finetune") and _needs_little_training(parent, corpus):
+        small = sum(map(len, corpus.raw_captions(corpus.split("train")))) < SMALL_DATASET
+        if parent and small and not given.get("finetune") and knows_the_words(parent, corpus):
             recipe |= GENTLE_TRAINING | _optimizer_defaults(given)
     return _without_idle_options(Options(**recipe | given), typed)
+
+
+def knows_the_words(parent: Run, corpus: Corpus) -> bool:
+    """Whether most of the corpus's words are single tokens of `parent`."""
+    if parent.vocabulary is None:  # a run that a study has yet to train, on this same corpus
+        return True
+    captions = chain.from_iterable(corpus.raw_captions(corpus.split("train")))
+    uses = Counter(chain.from_iterable(map(split_words, captions)))
+    encoded = zip(map(parent.tokenizer.encode, uses), uses.values(), strict=True)
+    known = sum(count for ids, count in encoded if len(ids) <= 1 and parent.tokenizer.unk not in ids)
+    return known >= FAMILIAR_SHARE * uses.total()
 
 
 def _suiting(corpus: Corpus, given: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,15 +93,6 @@ def _suiting(corpus: Corpus, given: Mapping[str, Any], usual: Mapping[str, Any])
         recipe |= dict(batch_size=batch_size, epochs=min(epochs, MOST_EPOCHS), self_critical_epochs=0)
         recipe |= dict(min_count=1 + (captions > 1000) + (captions > 4000), patience=8)
     return recipe
-
-
-def _needs_little_training(parent: Run, corpus: Corpus) -> bool:
-    """A small dataset, mostly in words that `parent` knows."""
-    captions = [caption for own in corpus.raw_captions(corpus.split("train")) for caption in own]
-    if len(captions) >= SMALL_DATASET or parent.vocabulary is None:
-        return False
-    tokens = [token for caption in captions for token in parent.tokenizer.encode(caption)]
-    return tokens.count(parent.tokenizer.unk) < (1 - FAMILIAR_SHARE) * len(tokens)
 
 
 def _without_idle_options(options: Options, typed: Mapping[str, Any]) -> Options:

@@ -17,9 +17,10 @@ from captioner.models.stepping import tensorflow_stepper
 from captioner.models.weights import build_model, get_weights, parameter_count, set_weights
 from captioner.options import DecodeOptions, Options
 from captioner.training.cluster import is_chief
-from captioner.training.distribution import DistributedModel, check_in_step
+from captioner.training.distribution import DistributedModel, check_in_step, copy_first_replica
 from captioner.training.likelihood import adapt, schedule, train_epochs
 from captioner.training.new_words import start_from_kin
+from captioner.training.recipes import knows_the_words
 from captioner.training.self_critical import self_critical_epochs, steps_in_an_epoch
 
 LIKELIHOOD, SELF_CRITICAL = "likelihood", "self-critical"
@@ -39,25 +40,30 @@ class Trainer:
             check_in_step(len(run.history))
             self.model = DistributedModel(self.model.decoder)
         if not run.history:
-            run.statistics = count_statistics(
-                self.examples.captions, run.tokenizer, parent.statistics if parent else None
-            )
-            seen = corpus.marks(corpus.split("train"))
-            run.statistics["photos"] = np.union1d(seen, parent.seen_photos) if parent else seen
-            adapt(self.model, self.examples)
-            decoder = self.model.decoder
-            if parent:
-                newly_tuned = run.options.finetune and not parent.options.finetune
-                set_weights(decoder.inner if newly_tuned else decoder, parent.weights, grow=True)
-            if words.vectors:
-                table = decoder.embedding.embeddings
-                table.assign(with_vectors(table.numpy(), words.vectors))
-            if words.meanings:
-                decoder.hints.learn(words.meanings)
-            if words.meanings and parent:
-                start_from_kin(decoder, parent.vocab_size, np.bincount(self.examples.labels))
+            self._start(parent, words)
         run.parameters = parameter_count(self.model)
         self.language = language_of(run.tokenizer, run.statistics)
+
+    def _start(self, parent: Run | None, words: Words) -> None:
+        """Give a new run its statistics and its first weights."""
+        run, corpus, decoder = self.run, self.corpus, self.model.decoder
+        earlier = parent.statistics if parent and knows_the_words(parent, corpus) else None
+        run.statistics = count_statistics(self.examples.captions, run.tokenizer, earlier)
+        seen = corpus.marks(corpus.split("train"))
+        run.statistics["photos"] = np.union1d(seen, parent.seen_photos) if parent else seen
+        adapt(self.model, self.examples)
+        if parent:
+            newly_tuned = run.options.finetune and not parent.options.finetune
+            set_weights(decoder.inner if newly_tuned else decoder, parent.weights, grow=True)
+        if words.vectors:
+            table = decoder.embedding.embeddings
+            table.assign(with_vectors(table.numpy(), words.vectors))
+        if words.meanings:
+            decoder.hints.learn(words.meanings)
+            if parent:
+                start_from_kin(decoder, parent.vocab_size, np.bincount(self.examples.labels))
+        if tf.distribute.has_strategy():
+            copy_first_replica(decoder.weights)
 
     def train(self) -> None:
         run = self.run
