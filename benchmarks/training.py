@@ -40,8 +40,8 @@ def operations_for_a_token(model, batch) -> float:
 
     counted = []
 
-    def count(kind, inputs, attributes, outputs, **_) -> None:
-        if "MatMul" in kind:
+    def count(kind, inputs, attributes, outputs, op_name=None, graph=None) -> None:
+        if "MatMul" in str(kind):  # some operations give their name as bytes
             *_, rows, _ = outputs[0].shape
             depth = math.prod(inputs[0].shape[-2:]) // rows
             counted.append(2 * depth * math.prod(outputs[0].shape))
