@@ -26,6 +26,7 @@ VARIANTS = {
     "transformer": dict(type="transformer", grid=True, layers=2, heads=2, ff_size=16, word_hints=True),
     "transformer-pooled": dict(type="transformer", heads=3, ff_size=16),
     "rnn": dict(type="rnn", cell="lstm", inject="first", layers=2, embed_size=10, image_size=7),
+    "rnn-first": dict(type="rnn", cell="gru", inject="first", embed_size=16, image_size=7),
     "rnn-all": dict(type="rnn", cell="gru", inject="all", embed_size=16, image_size=7),
     "rnn-init": dict(type="rnn", cell="gru", inject="init", embed_size=16, image_size=7),
     "rnn-every": dict(type="rnn", cell="rnn", inject="every", embed_size=16, image_size=7),

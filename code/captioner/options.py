@@ -34,8 +34,9 @@ DECODERS = {
     "attention": Kind(
         "attention.AttentionDecoder",
         dict(hidden_size=256, embed_size=256, image_size=256, layers=1, score="luong", attention_size=64)
-        | dict(dropout=0.2, feature_dropout=0.3),
-        dict(grid=True, epochs=6),
+        | dict(dropout=0.2, feature_dropout=0.3, feature_mixing=0.4),
+        dict(grid=True, epochs=5, optimizer="shampoo", lr=5e-3, weight_decay=0.3, label_smoothing=0.1)
+        | dict(self_critical_epochs=1),
         needs_grid=True,
     ),
     "minds-eye": Kind(

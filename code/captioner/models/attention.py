@@ -8,7 +8,8 @@ from typing import Any
 
 from captioner.backend import keras, tf
 from captioner.errors import CaptionerError
-from captioner.models.contract import Decoder, State, Step
+from captioner.models.contract import State, Step, for_each_hypothesis
+from captioner.models.grid import GridDecoder
 from captioner.models.layers import (
     Classifier,
     Dropout,
@@ -50,8 +51,8 @@ class GridAttention(Module):
 
 
 @keras.saving.register_keras_serializable("captioner")
-class AttentionDecoder(Decoder):
-    """LSTM layers that start from the whole image. `score` says when and how they attend to its grid:
+class AttentionDecoder(GridDecoder):
+    """LSTM layers that start from the whole image and read it with each word. They attend to its grid by:
 
     bahdanau  before the step, additively, from the first layer's last output; that layer reads the context
     luong     after the step, by a product with the top layer's new output
@@ -69,16 +70,18 @@ class AttentionDecoder(Decoder):
         attention_size: int = 64,
         dropout: float = 0.0,
         feature_dropout: float = 0.0,
+        feature_mixing: float = 0.0,
         **kwargs: Any,
     ) -> None:
         options: dict[str, Any] = dict(score=score, layers=layers, attention_size=attention_size)
         options |= dict(embed_size=embed_size, image_size=image_size)
-        options |= dict(dropout=dropout, feature_dropout=feature_dropout)
+        options |= dict(dropout=dropout, feature_dropout=feature_dropout, feature_mixing=feature_mixing)
         super().__init__(vocab_size, hidden_size, window_size, options, **kwargs)
-        self.image_embedding = ImageEmbedding(image_size, feature_dropout)
+        self.image_embedding = ImageEmbedding(image_size, feature_dropout, feature_mixing)
         self.embedding = Embedding(vocab_size, embed_size)
         self.entrance = Linear(image_size, hidden_size)
         self.stack = [Recurrent("lstm", hidden_size if i else embed_size, hidden_size) for i in range(layers)]
+        self.image_gates = Linear(image_size, self.stack[0].width, use_bias=False, gain=0.7)
         self.attention = GridAttention(score, hidden_size, image_size, attention_size)
         self.context_gates = (
             Linear(image_size, self.stack[0].width, use_bias=False) if score == "bahdanau" else None
@@ -95,10 +98,12 @@ class AttentionDecoder(Decoder):
             )
 
     def teacher_force(self, features: Tensor, tokens: Tensor, positions: Tensor, training: bool) -> Tensor:
-        timeline, (initial, memory) = Timeline(positions), self._image(features, training)
+        timeline, (initial, image, memory) = Timeline(positions), self._image(features, training)
         x = self.embedding.scaled(timeline.by_time(tokens), initial.dtype)  # (N, E)
         for depth, layer in enumerate(self.stack):
             gates, state = layer.gates(self.dropout(x, training=training)), layer.initial_state(initial)
+            if depth == 0:
+                gates += gather(image, timeline.rows)
             if self.context_gates and depth == 0:
                 x, contexts = self._run_attending(timeline.by_row(gates), state, positions, memory)
                 x = gather(tf.reshape(x, [-1, self.hidden_size]), timeline.order)
@@ -111,15 +116,17 @@ class AttentionDecoder(Decoder):
         return self._logits(x, contexts, training)
 
     def start(self, features: Tensor) -> State:
-        initial, (keys, values) = self._image(features, training=False)
+        initial, image, (keys, values) = self._image(features, training=False)
         states = [tf.stack(layer.initial_state(initial), axis=1) for layer in self.stack]
-        return {"image_keys": keys, "image_values": values, "recurrent": tf.stack(states, axis=1)}
+        return dict(image=image, image_keys=keys, image_values=values, recurrent=tf.stack(states, axis=1))
 
     def step(self, state: State, tokens: Tensor) -> Step:
         memory = Memory(state["image_keys"], state["image_values"])
         x, states = self.embedding.scaled(tokens, tf.float32), []
         for depth, layer in enumerate(self.stack):
             gates, before = layer.gates(x), tuple(tf.unstack(state["recurrent"][:, depth], axis=1))
+            if depth == 0:
+                gates += for_each_hypothesis(state["image"], tokens)
             if self.context_gates and depth == 0:
                 after, context, weights = self._attending_step(memory)(gates, before)
             else:
@@ -131,10 +138,11 @@ class AttentionDecoder(Decoder):
         logits = self._logits(x, context, training=False)
         return Step(logits, {"recurrent": tf.stack(states, axis=1)}, {"image_attention": weights})
 
-    def _image(self, features: Tensor, training: bool) -> tuple[Tensor, Memory]:
-        """The layers' initial state, and the grid."""
-        cells = self.image_embedding(features, training=training)
-        return tf.tanh(self.entrance(cells[:, 0])), self.attention.remember(cells[:, 1:])
+    def _image(self, features: Tensor, training: bool) -> tuple[Tensor, Tensor, Memory]:
+        """The layers' initial state, what the whole image adds to the first one's gates, and the grid."""
+        cells = self.embed_cells(features, training)
+        whole, grid = cells[:, 0], cells[:, 1:]
+        return tf.tanh(self.entrance(whole)), self.image_gates(whole), self.attention.remember(grid)
 
     def _attending_step(self, memory: Memory) -> Callable:
         """Bahdanau's step of the first layer: from gates and a state to a state, a context and weights."""
@@ -167,5 +175,5 @@ class AttentionDecoder(Decoder):
         return tf.transpose(tf.cast(outputs, gates.dtype), [1, 0, 2]), tf.transpose(contexts, [1, 0, 2])
 
     def _logits(self, hidden: Tensor, context: Tensor, training: bool) -> Tensor:
-        x = tf.tanh(self.combine(tf.concat([hidden, context], axis=-1)))
+        x = tf.tanh(self.combine(tf.concat([normalize(hidden), context], axis=-1)))
         return self.classifier(self.dropout(normalize(x), training=training))

@@ -6,12 +6,14 @@ import numpy as np
 
 from captioner.backend import keras, tf
 from captioner.models.contract import Decoder, State, Step, for_each_hypothesis
+from captioner.models.grid import GridDecoder
 from captioner.models.hints import WordHints
 from captioner.models.layers import Classifier, Dropout, Embedding, ImageEmbedding, Linear, Tensor, normalize
 from captioner.models.recurrent import CellState, Recurrent, Timeline, gather
 from captioner.models.transformer import HIDDEN, Memory, PositionalEncoding, TransformerBlock, recency_bias
 
 PLACES: dict[str, tuple[str, ...]] = {"none": (), "all": ("init", "every", "merge")}
+KEEP_BIASES = (-1, 4)  # from units that forget at once to units that hold on for fifty words
 
 
 @keras.saving.register_keras_serializable("captioner")
@@ -55,6 +57,10 @@ class RNNDecoder(Decoder):
         self.entrances = PLACES.get(inject, (inject,))
         self.widths = tuple(widths[place] for place in self.entrances)
         self.entrance = Linear(image_size, sum(self.widths) or 1, gain=0.7)
+        self.spans = np.linspace(*KEEP_BIASES, hidden_size)
+        if inject in ("init", "first"):  # seen only once, the image has to outlast the caption
+            for layer in self.stack:
+                layer.gates.bias.assign(layer.keeping(self.spans))
         self.merged = Linear(hidden_size, hidden_size) if inject == "merge" else None
         self.to_embedding = (
             Linear(hidden_size, embed_size) if self.merged or embed_size != hidden_size else None
@@ -108,7 +114,8 @@ class RNNDecoder(Decoder):
         if "first" in self.entrances:
             x = normalize(self._at("first", image))  # at the scale of a word
             for depth, layer in enumerate(self.stack):
-                states[depth] = layer.step(layer.gates(x), states[depth])
+                wide_open = tf.cast(layer.keeping(-2 - self.spans), x.dtype)  # there is nothing to keep yet
+                states[depth] = layer.step(layer.gates(x) + wide_open, states[depth])
                 x = tf.cast(states[depth][0], x.dtype)
         return states
 
@@ -122,7 +129,7 @@ class RNNDecoder(Decoder):
 
 
 @keras.saving.register_keras_serializable("captioner")
-class TransformerDecoder(Decoder):
+class TransformerDecoder(GridDecoder):
     """Transformer blocks that attend to the earlier words and to the image's cells."""
 
     def __init__(
@@ -165,27 +172,14 @@ class TransformerDecoder(Decoder):
 
     def build(self, encoded_images_shape: Any = None) -> None:
         super().build(encoded_images_shape)
-        cells, width = self.feature_shape
         if self.word_hints:
-            self.hints = WordHints(self.vocab_size, self.hidden_size, width)
-        if cells > 1:  # an encoder's pooled vector and its grid need not lie in one space
-            self.grid_embedding = ImageEmbedding(self.hidden_size, self.image_embedding.dropout.rate)
-            self.grid_embedding.build((width,))
-            self.places = self.add_weight(
-                name="places", shape=(cells - 1, self.hidden_size), initializer="zeros"
-            )
-
-    def adapt(self, features: np.ndarray, word_counts: np.ndarray) -> None:
-        features = features.reshape(-1, *self.feature_shape)
-        super().adapt(features[:, 0], word_counts)
-        if self.feature_shape[0] > 1:
-            self.grid_embedding.adapt(features[:, 1:])
+            self.hints = WordHints(self.vocab_size, self.hidden_size, self.feature_shape[1])
 
     def teacher_force(self, features: Tensor, tokens: Tensor, positions: Tensor, training: bool) -> Tensor:
         # A word sees back as far as the start of its own caption.
         distance = tf.range(tf.shape(tokens)[1])[:, None] - tf.range(tf.shape(tokens)[1])  # (T, T)
         visible = (distance >= 0) & (distance <= positions[:, None, :, None])  # (B, 1, T, T)
-        cells = self._cells(features, training)
+        cells = self.embed_cells(features, training)
         bias = tf.cast(tf.where(visible, 0.0, HIDDEN) + recency_bias(distance, self.heads), cells.dtype)
         x = self.dropout(tf.cast(self.encoding(tokens, positions=positions), cells.dtype), training=training)
         x += cells[:, :1]  # every word begins with the gist of the image
@@ -195,7 +189,7 @@ class TransformerDecoder(Decoder):
         return self._logits(x, self._hints(features))
 
     def start(self, features: Tensor) -> State:
-        cells = self._cells(features, training=False)
+        cells = self.embed_cells(features, training=False)
         state = {"image": cells[:, 0], **self._hints(features)}
         for i, block in enumerate(self.stack):
             keys, values = block.self_context_atten.remember(cells, cells)  # (B, H, cells, d)
@@ -228,10 +222,3 @@ class TransformerDecoder(Decoder):
         if not self.word_hints:
             return {}
         return {"image_hints": self.hints.of(tf.cast(features[:, 0], tf.float32) - self.image_embedding.mean)}
-
-    def _cells(self, features: Tensor, training: bool) -> Tensor:
-        whole = self.image_embedding(features[:, :1], training=training)  # (B, 1, D)
-        if self.feature_shape[0] == 1:
-            return whole
-        grid = self.grid_embedding(features[:, 1:], training=training) + tf.cast(self.places, whole.dtype)
-        return tf.concat([whole, normalize(grid)], axis=1)  # (B, cells, D)

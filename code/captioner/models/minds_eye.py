@@ -65,7 +65,7 @@ class MindsEyeDecoder(Decoder):
         word_classes: bool = True,
         max_entropy: bool = True,
         class_size: int = 50,
-        reconstruction_weight: float = 10.0,
+        reconstruction_weight: float = 2.0,
         dropout: float = 0.0,
         feature_dropout: float = 0.0,
         **kwargs: Any,

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from captioner.backend import tf
 from captioner.models.layers import Linear, Module, Tensor
 
@@ -66,9 +68,8 @@ def gather(x: Tensor, rows: Tensor) -> tuple[Tensor, Callable[[Tensor], tuple[Te
     """`tf.gather` with a dense gradient, summed in float32."""
 
     def gradient(dy: Tensor) -> tuple[Tensor, None]:
-        return tf.cast(
-            tf.math.unsorted_segment_sum(tf.cast(dy, tf.float32), rows, tf.shape(x)[0]), x.dtype
-        ), None
+        summed = tf.math.unsorted_segment_sum(tf.cast(dy, tf.float32), rows, tf.shape(x)[0])
+        return tf.cast(summed, x.dtype), None
 
     return tf.gather(x, rows), gradient
 
@@ -86,6 +87,10 @@ class Recurrent(Module):
 
     def initial_state(self, output: Tensor) -> CellState:
         return (tf.cast(output, tf.float32),) * self.states
+
+    def keeping(self, bias: np.ndarray) -> np.ndarray:
+        """`bias` (size,) laid on the gate that keeps the old state: the second, in cells that have gates."""
+        return np.outer(np.arange(self.width // self.size) == 1, bias).ravel().astype(np.float32)
 
     def step(self, gates: Tensor, state: CellState) -> CellState:
         h = self.recurrent(tf.cast(state[0], gates.dtype))
