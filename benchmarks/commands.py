@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from captioner import Captioner
-from captioner.data.images import find_images
+from captioner.data.folders import find_images
 from captioner.encoders import encoder_for
 from harness import CAPTIONER, arguments, phone_photos, print_table, siglip_store, time_call, time_process
 

@@ -10,7 +10,9 @@ from captioner.backend import tf
 from captioner.decoding import decode
 from captioner.hardware import core_count
 from captioner.models.weights import build_model
-from captioner.pipeline.evaluate import IMAGES_SEARCHED_TOGETHER, Split
+from captioner.parallel import parallel_map
+from captioner.pipeline.caption import MOST_IMAGES_TOGETHER
+from captioner.pipeline.evaluate import Split
 from harness import arguments, print_table, siglip_store, time_call
 
 
@@ -36,11 +38,11 @@ def rows(run: str, data: Path, counts: list[int]) -> Iterator[tuple]:
     steppers, found = (captioner.stepper, Uncached(build_model(captioner.runs[0]).decoder)), {}
 
     def search(stepper, count: int) -> None:
-        chunks = np.array_split(np.arange(count), -(-count // IMAGES_SEARCHED_TOGETHER))
-        results = (
-            decode(stepper, split.inputs(c)[0], captioner.language, options, c.tolist()) for c in chunks
-        )
-        found[stepper] = [candidates[0].tokens for result in results for candidates in result]
+        def job(chunk: np.ndarray) -> list:
+            return decode(stepper, split.inputs(chunk)[0], captioner.language, options, chunk.tolist())
+
+        chunks = np.array_split(np.arange(count), -(-count // MOST_IMAGES_TOGETHER))
+        found[stepper] = [candidates[0].tokens for own in parallel_map(job, chunks) for candidates in own]
 
     for stepper in steppers:
         search(stepper, 3)

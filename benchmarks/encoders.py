@@ -16,7 +16,7 @@ from keras import layers
 from PIL import Image
 
 from captioner.data.dataset import Photo
-from captioner.data.images import find_images
+from captioner.data.folders import find_images
 from captioner.encoders import ENCODERS, load_encoder
 from captioner.pipeline import prepare as preparing
 from harness import arguments, phone_photos, print_table, time_call

@@ -7,7 +7,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
-from captioner.data.images import find_images
+from captioner.data.folders import find_images
 from captioner.data.run import Run
 from captioner.encoders import encoder_for
 from harness import ROOT, arguments, print_table, time_call

@@ -9,6 +9,7 @@ from captioner.backend import keras, tf
 from captioner.errors import CaptionerError
 from captioner.graphs import cached_graph
 from captioner.hardware import has_bfloat16
+from captioner.parallel import parallel_map
 
 KERNEL = np.random.default_rng(0).normal(size=(64, 32)).astype(np.float32)
 X = np.random.default_rng(1).normal(size=(5, 64))
@@ -35,13 +36,12 @@ def never():
     raise AssertionError("The graph should have come from the cache.")
 
 
-def test_a_cached_graph_computes_its_function_from_many_threads():
+@pytest.mark.parametrize("many", [parallel_map, ThreadPoolExecutor(4).map])
+def test_a_cached_graph_computes_its_function_from_many_threads(many):
     cached_graph("dense", trace, exact=True)
     graph = cached_graph("dense", never, exact=True)
     inputs = [{"x": X[: 1 + i % 5] * i, "kept": np.arange(1 + i), "extra": X} for i in range(40)]
-    with ThreadPoolExecutor(4) as pool:
-        outputs = list(pool.map(graph, inputs))
-    for given, got in zip(inputs, outputs, strict=True):
+    for given, got in zip(inputs, many(graph, inputs), strict=True):
         y = given["x"] @ KERNEL
         for name, expected in {"y": y, "again": y, "x": given["x"] + 1, "kept": given["kept"]}.items():
             np.testing.assert_allclose(got[name], expected, atol=1e-3)

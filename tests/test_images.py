@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from captioner.data.images import View, find_images, load_image, open_image
+from captioner.data.folders import find_images
+from captioner.data.images import View, load_image, open_image
 from captioner.errors import CaptionerError
 
 

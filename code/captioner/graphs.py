@@ -5,7 +5,9 @@ import io
 import platform
 import sys
 import tempfile
+import threading
 import zlib
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -16,7 +18,8 @@ import numpy as np
 
 from captioner.errors import CaptionerError
 from captioner.files import PARTIAL, atomic_file, cache_dir, locked
-from captioner.hardware import cpu_flags, has_bfloat16
+from captioner.hardware import core_count, cpu_flags, has_bfloat16
+from captioner.parallel import shares_the_cores
 from captioner.startup import without
 
 # `import openvino` reports to an analytics service unless its telemetry package cannot be imported.
@@ -33,50 +36,48 @@ RESULT = "result:"  # OpenVINO would rename a result that had the name of an inp
 
 
 class Graph:
-    """A compiled function from named arrays to named arrays. Any number of threads may call it."""
+    """A compiled function from named arrays to named arrays. Any number of threads may call it.
+
+    A core for each call gets most done, so that is what the workers of `parallel_map` have. Other calls take
+    turns on two cores: more might sum in another order.
+    """
 
     def __init__(self, compiled: np.ndarray, settings: dict[str, Any]) -> None:
-        self._compiled = compiled  # the model's weights point into this memory
-        self._model = _core().import_model(ov.Tensor(compiled, shared_memory=True), "CPU", settings)
-        self._inputs = [
-            (port.node.friendly_name, port.element_type.to_dtype()) for port in self._model.inputs
-        ]
-        self._outputs = [port.node.friendly_name.removeprefix(RESULT) for port in self._model.outputs]
-        self._idle: list[ov.InferRequest] = []
+        self._compiled = compiled  # the models' weights point into this memory
+        self._settings = settings
+        self._models: dict[int, ov.CompiledModel] = {}  # by the number of calls at a time
+        self._idle: defaultdict[int, list[ov.InferRequest]] = defaultdict(list)
+        self._lock = threading.Lock()
 
     def __call__(self, inputs: Arrays) -> Arrays:
         """Inputs that the function does not use are ignored."""
-        try:
-            request = self._idle.pop()
-        except IndexError:
-            request = self._model.create_infer_request()
+        streams = core_count() if shares_the_cores() else 1
+        with self._lock:
+            model, idle = self._model(streams), self._idle[streams]
+            request = idle.pop() if idle else model.create_infer_request()
         arrays = [np.require(inputs[name], dtype, ["C", "W"]) for name, dtype in self._inputs]
         results = request.infer(arrays, share_inputs=True).to_tuple()
-        self._idle.append(request)
+        idle.append(request)
         return dict(zip(self._outputs, results, strict=True))
 
+    def _model(self, streams: int) -> ov.CompiledModel:
+        if streams not in self._models:
+            sharing = {"INFERENCE_NUM_THREADS": max(streams, 2), "NUM_STREAMS": str(streams)}
+            weights = ov.Tensor(self._compiled, shared_memory=True)
+            self._models[streams] = model = _core().import_model(weights, "CPU", self._settings | sharing)
+            self._inputs = [(port.node.friendly_name, port.element_type.to_dtype()) for port in model.inputs]
+            self._outputs = [port.node.friendly_name.removeprefix(RESULT) for port in model.outputs]
+        return self._models[streams]
 
-def cached_graph(
-    key: str,
-    trace: Trace,
-    *,
-    exact: bool = False,
-    exact_convolutions: int = 0,
-    threads: int = 0,
-    streams: int = 1,
-) -> Graph:
+
+def cached_graph(key: str, trace: Trace, *, exact: bool = False, exact_convolutions: int = 0) -> Graph:
     """The graph that `key` stands for. `trace` is called only if the cache has no sound copy.
 
     It computes in bfloat16 where the CPU has that, unless `exact`, and then only after its first
-    `exact_convolutions`. Its `threads` (by default, one a core) are divided among `streams` calls at a time.
+    `exact_convolutions`.
     """
     precision = "bf16" if has_bfloat16() and not exact else "f32"
-    settings = {
-        "INFERENCE_PRECISION_HINT": precision,
-        "INFERENCE_NUM_THREADS": threads,
-        "NUM_STREAMS": str(streams),
-        "ENABLE_CPU_PINNING": False,
-    }
+    settings = {"INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False}
     recipe = (key, precision, ov.__version__, platform.machine(), sorted(cpu_flags()))
     path = cache_dir("graphs") / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]}.blob"
     while (compiled := _read(path)) is None:

@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.json and not any(path.exists() for path in args.paths):
         existing(args.paths[0], "a photo or a folder of photos")
 
-    from captioner.data.images import find_images
+    from captioner.data.folders import find_images
     from captioner.pipeline.caption import Captioner
 
     images = find_images(args.paths)

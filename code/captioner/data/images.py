@@ -1,11 +1,10 @@
-"""Finding image files, and turning any of them into upright RGB pixels."""
+"""Turning any image file into upright RGB pixels."""
 
 import io
-import os
 import random
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,6 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from captioner.console import notice
 from captioner.errors import CaptionerError
 
 FORMATS = {
@@ -28,7 +26,6 @@ FORMATS = {
     "AVIF": (".avif",),
 }
 IMAGE_SUFFIXES = frozenset(suffix for suffixes in FORMATS.values() for suffix in suffixes)
-LITTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 MAX_PIXELS = 250_000_000
 MAX_SIDE = 100_000
@@ -68,33 +65,6 @@ def open_image(source: ImageSource, longest: int) -> Image.Image:
     image = _decode(source, longest, squash=False)
     image.thumbnail((longest, longest))
     return image
-
-
-def find_images(paths: Iterable[Path]) -> list[Path]:
-    """The files among `paths`, and the images anywhere under its folders, each folder's in sorted order."""
-    found: list[Path] = []
-    visited: set[Path] = set()
-    for path in paths:
-        if not path.exists():
-            raise CaptionerError(f"{path} does not exist. Give an image or a folder of images.")
-        found += sorted(_images_under(path, visited)) if path.is_dir() else [path]
-    return list(dict.fromkeys(found))
-
-
-def _images_under(top: Path, visited: set[Path]) -> Iterator[Path]:
-    for name, folders, files in os.walk(top, onerror=_report_folder, followlinks=True):
-        folder = Path(name)
-        if folder.resolve() in visited:
-            folders.clear()
-            continue
-        visited.add(folder.resolve())
-        folders[:] = sorted(f for f in folders if not f.startswith(".") and f not in LITTER_FOLDERS)
-        paths = (folder / file for file in files if not file.startswith("."))
-        yield from (path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES)
-
-
-def _report_folder(error: OSError) -> None:
-    notice(f"Skipped the folder {error.filename}: {error.strerror}.")
 
 
 def _crop_box(width: int, height: int, seed: str) -> tuple[float, float, float, float]:

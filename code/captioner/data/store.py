@@ -29,12 +29,8 @@ class Store:
         manifests = [shard.manifest() for shard in shards]
         self.views = manifests[0].views
         self.has_grid = "grid" in manifests[0].tables
-        if (
-            len(
-                {(s.encoder(), m.dataset, m.views, *m.tables) for s, m in zip(shards, manifests, strict=True)}
-            )
-            > 1
-        ):
+        kinds = {(s.encoder(), m.dataset, m.views, *m.tables) for s, m in zip(shards, manifests, strict=True)}
+        if len(kinds) > 1:
             raise CaptionerError(
                 f"The shards in {self.path} come from different data or flags. Prepare them all alike."
             )

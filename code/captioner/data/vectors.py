@@ -23,6 +23,11 @@ class Words(NamedTuple):
     meanings: Vectors  # SigLIP's, for word hints
 
 
+def unit(rows: np.ndarray) -> np.ndarray:
+    """Each row scaled to length 1. A row of zeros stays as it is."""
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+
+
 def read_vectors(path: Path, tokenizer: Tokenizer) -> Vectors:
     """Those of the tokenizer's words. "Paris" stands in for "paris" if the file has no "paris"."""
     binary = path.name.lower().removesuffix(".gz").endswith(".bin")
@@ -53,9 +58,8 @@ def principal_components(vectors: Vectors, size: int, seed: int) -> Vectors:
     """Unit vectors `size` wide: partly whitened, and turned at random so that no unit stands out."""
     rows = np.stack(list(vectors.values()))
     u, spread, _ = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
-    kept = (u * np.sqrt(spread))[:, :size]
+    kept = unit((u * np.sqrt(spread))[:, :size])
     turn, _ = np.linalg.qr(np.random.default_rng(seed).normal(size=(size, kept.shape[1])))
-    kept /= np.linalg.norm(kept, axis=1, keepdims=True) + 1e-12
     return dict(zip(vectors, (kept @ turn.T).astype(np.float32), strict=True))
 
 

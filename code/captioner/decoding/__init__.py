@@ -1,7 +1,17 @@
 """From a decoder's next-word probabilities to captions: written once, batched, in NumPy."""
 
 from captioner.decoding.language import Language
-from captioner.decoding.methods import Candidate, decode, replay, sample
+from captioner.decoding.methods import Candidate, decode, hypotheses, replay, sample
 from captioner.decoding.stepper import Ensemble, State, Stepper
 
-__all__ = ["Candidate", "Ensemble", "Language", "State", "Stepper", "decode", "replay", "sample"]
+__all__ = [
+    "Candidate",
+    "Ensemble",
+    "Language",
+    "State",
+    "Stepper",
+    "decode",
+    "hypotheses",
+    "replay",
+    "sample",
+]

@@ -32,12 +32,8 @@ def force(stepper: Stepper, features: Any, captions: Sequence[Sequence[Sequence[
     for t in range(width - 1):
         going = lengths[images, ranked] > t
         alive, kept = going[:, 0], going.sum(axis=1).max()
-        images, ranked, going, rows = (
-            images[alive],
-            ranked[alive, :kept],
-            going[alive, :kept],
-            rows[alive, :kept],
-        )
+        images, going = images[alive], going[alive, :kept]
+        ranked, rows = ranked[alive, :kept], rows[alive, :kept]
         shared = shared if alive.all() else {name: value[alive] for name, value in shared.items()}
         per_caption = {name: value[rows.ravel()] for name, value in state.items() if name not in shared}
         log_probs, state, _ = stepper.step(shared | per_caption, ids[images, ranked, t].ravel())

@@ -64,6 +64,13 @@ def decode(
     return [_ranked(paths, language, likelihood) for paths in found]
 
 
+def hypotheses(options: DecodeOptions) -> int:
+    """How many `decode` follows for each image."""
+    consensus = options.beam_size + options.samples
+    counts = {"beam": options.beam_size, "consensus": consensus, "minds-eye": MINDS_EYE_SAMPLES}
+    return counts.get(options.decode, 1)
+
+
 def sample(
     stepper: Stepper,
     features: Any,

@@ -11,6 +11,7 @@ from sentencepiece import SentencePieceProcessor
 from captioner.console import progress
 from captioner.data.shard import digest
 from captioner.data.table import Table
+from captioner.data.vectors import unit
 from captioner.encoders import ENCODERS, SIGLIP_PIECES
 from captioner.encoders.runner import Runner
 from captioner.files import atomic_file, cache_dir, locked
@@ -38,7 +39,7 @@ def encode_words(words: Sequence[str]) -> np.ndarray:
         for begin in progress(range(0, len(new), WORDS_BETWEEN_SAVES), f"Encoding {len(new):,} new words"):
             chunk = dict(new[begin : begin + WORDS_BETWEEN_SAVES])
             vectors = encode_texts(map(PROMPT.format, chunk.values()))
-            table.append(dict(zip(chunk, vectors / np.linalg.norm(vectors, axis=1)[:, None], strict=True)))
+            table.append(dict(zip(chunk, unit(vectors), strict=True)))
         return table.array()[[table.rows[key] for key in keys]].astype(np.float32)
 
 

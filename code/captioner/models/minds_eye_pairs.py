@@ -49,9 +49,8 @@ class Pairs:
     def log_likelihoods(self) -> np.ndarray:
         """(S, I): log P(sentence | image), for a decoder with word classes."""
         decoder, next_word = self.decoder, _NextWord(self)
-        gates = decoder.s.gates(decoder.embed(tf.range(decoder.vocab_size))).numpy()[
-            :, :, None
-        ]  # (V, hidden, 1)
+        words = decoder.embed(tf.range(decoder.vocab_size))
+        gates = decoder.s.gates(words).numpy()[:, :, None]  # (V, hidden, 1)
         recurrent, image = decoder.s.recurrent.kernel.numpy().T, self.images["image"].T.copy()
         longest = max(map(len, self.sentences))
         states = np.zeros((longest, *image.shape), np.float32)  # s after each token of the current sentence

@@ -23,7 +23,7 @@ from captioner.options import DecodeOptions
 from captioner.pipeline.evaluate import Evaluation, Split
 from captioner.pipeline.retrieve import Retrieval, retrieve
 
-RESULTS_VERSION = 1  # raise it when the search or a metric changes, so that cached results are computed anew
+RESULTS_VERSION = 2  # raise it when the search or a metric changes, so that cached results are computed anew
 
 
 class Assessment:

@@ -2,9 +2,9 @@
 
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
@@ -16,16 +16,18 @@ from captioner.data.images import ImageSource
 from captioner.data.run import Run, arrays_digest
 from captioner.data.store import Features
 from captioner.data.text import sentence
-from captioner.decoding import Ensemble, Stepper, decode, replay
+from captioner.decoding import Ensemble, Stepper, decode, hypotheses, replay
 from captioner.decoding.statistics import language_of, usual_max_length
 from captioner.decoding.stepper import FunctionStepper
 from captioner.encoders import Encoder, encoder_for
 from captioner.errors import CaptionerError
 from captioner.graphs import cached_graph
 from captioner.options import DecodeOptions, check
+from captioner.parallel import Item, Result, parallel_map
 
-DECODERS_VERSION = 1  # raise it when a decoder's code changes, so that cached graphs are converted anew
-IMAGES_SEARCHED_TOGETHER = 16
+DECODERS_VERSION = 2  # raise it when a decoder's code changes, so that cached graphs are converted anew
+HYPOTHESES_TOGETHER = 300  # more would leave the processor's cache, and fewer would wait on Python
+MOST_IMAGES_TOGETHER = 32
 
 RunLike = Run | Path | str
 Inputs = list[np.ndarray]  # for each run of an ensemble, the features (B, cells, D) that it reads
@@ -81,13 +83,7 @@ class Captioner:
         self, images: Iterable[ImageSource], **options: Any
     ) -> Iterator[list[Caption] | CaptionerError]:
         """For each image in turn, its candidate captions, best first, or the reason why it has none."""
-        search, encoded = self.decode_options(**options), self.encode(images)
-        while batch := list(islice(encoded, IMAGES_SEARCHED_TOGETHER)):
-            good = [inputs for inputs in batch if not isinstance(inputs, CaptionerError)]
-            found = iter(
-                self.search(list(map(np.concatenate, zip(*good, strict=True))), search) if good else ()
-            )
-            yield from (inputs if isinstance(inputs, CaptionerError) else next(found) for inputs in batch)
+        yield from self.search_each(self.encode(images), self.decode_options(**options))
 
     def encode(self, images: Iterable[ImageSource]) -> Iterator[Inputs | CaptionerError]:
         """For each image in turn, a batch of one."""
@@ -111,6 +107,26 @@ class Captioner:
             [Caption(sentence(self.tokenizer.decode(tokens)), tokens, score) for tokens, score in candidates]
             for candidates in decode(self.stepper, self.stepper_input(inputs), self.language, options, seeds)
         ]
+
+    def search_each(
+        self, encoded: Iterable[Inputs | CaptionerError], options: DecodeOptions
+    ) -> Iterator[list[Caption] | CaptionerError]:
+        """`search` for batches of one, which it gathers for every core. An error keeps its place."""
+        size = min(MOST_IMAGES_TOGETHER, max(1, HYPOTHESES_TOGETHER // hypotheses(options)))
+
+        def search(batch: list[Inputs | CaptionerError]) -> list[list[Caption] | CaptionerError]:
+            good = [inputs for inputs in batch if not isinstance(inputs, CaptionerError)]
+            joined = list(map(np.concatenate, zip(*good, strict=True)))
+            found = iter(self.search(joined, options) if good else ())
+            return [inputs if isinstance(inputs, CaptionerError) else next(found) for inputs in batch]
+
+        encoded = iter(encoded)
+        return chain.from_iterable(self.on_all_cores(search, iter(lambda: list(islice(encoded, size)), [])))
+
+    def on_all_cores(self, job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """For jobs that use `stepper`."""
+        _ = self.stepper  # loaded by this thread alone, since that may import TensorFlow
+        return parallel_map(job, items)
 
     def explain(self, inputs: Inputs, caption: Caption) -> list[Word]:
         """What the decoder looked at for each word of one image's caption."""

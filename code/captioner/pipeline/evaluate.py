@@ -1,10 +1,10 @@
 """Caption a split, and score the captions and the model's predictions against the references."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from captioner.data.dataset import Photo
 from captioner.decoding.forcing import force
 from captioner.errors import CaptionerError
 from captioner.metrics import Scores, score
-from captioner.pipeline.caption import Captioner, Inputs, RunLike
+from captioner.parallel import Result
+from captioner.pipeline.caption import Caption, Captioner, Inputs, RunLike
 from captioner.pipeline.sources import corpus_of, origin_of
 
-IMAGES_SEARCHED_TOGETHER = 50
+IMAGES_IN_A_CHUNK = 25
 NOT_COMPARABLE = (
     "This data.p has no raw captions, so its references hold <unk> and lack one-letter words. "
     "These scores are not comparable with published ones."
@@ -82,25 +83,32 @@ class Split:
         members = zip(self.corpora, self._images_in, self.captioner.runs, strict=True)
         return [corpus.features(images[chosen], run.options.reads_grid) for corpus, images, run in members]
 
-    def chunks(self, description: str) -> Iterator[np.ndarray]:
+    def map_chunks(self, job: Callable[[np.ndarray], Result], description: str) -> list[Result]:
+        """`job(chosen)` for all the photos, a few at a time, on every core."""
+        chunks = self.chunks()
+        return list(progress(self.captioner.on_all_cores(job, chunks), description, len(chunks)))
+
+    def chunks(self) -> list[np.ndarray]:
         count = len(self.photos)
-        return progress(np.array_split(np.arange(count), -(-count // IMAGES_SEARCHED_TOGETHER)), description)
+        return np.array_split(np.arange(count), -(-count // IMAGES_IN_A_CHUNK))
 
     def captions(self, **options: Any) -> list[str]:
-        search = self.captioner.decode_options(**options)
-        found = (self.captioner.search(self.inputs(chunk), search) for chunk in self.chunks("Captioning"))
-        return [candidates[0].text for batch in found for candidates in batch]
+        inputs = map(self.inputs, np.arange(len(self.photos))[:, None])
+        found = self.captioner.search_each(inputs, self.captioner.decode_options(**options))
+        return [cast(list[Caption], own)[0].text for own in progress(found, "Captioning", len(self.photos))]
 
     def score(self, captions: Sequence[str], meteor: bool = True) -> Scores:
         return score(captions, [photo.captions for photo in self.photos], meteor)
 
     def perplexity_and_accuracy(self) -> tuple[float, float]:
-        captioner, totals = self.captioner, np.zeros(3)
-        for chunk in self.chunks("Reading the references"):
+        captioner = self.captioner
+
+        def totals(chunk: np.ndarray) -> list[float]:
             references = self.corpus.token_ids(self.images[chunk], captioner.tokenizer)
             forced = force(captioner.stepper, captioner.stepper_input(self.inputs(chunk)), references)
-            totals += [part.sum() for part in forced]
-        log_prob, correct, tokens = totals.tolist()
+            return [part.sum() for part in forced]
+
+        log_prob, correct, tokens = np.sum(self.map_chunks(totals, "Reading the references"), axis=0).tolist()
         return math.exp(-log_prob / tokens), correct / tokens
 
     def evaluate(self, **options: Any) -> Evaluation:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from captioner.data.dataset import Photo
-from captioner.data.images import find_images
+from captioner.data.folders import find_images
 from captioner.data.store import Store
+from captioner.data.vectors import unit
 from captioner.encoders.siglip_text import END, SIGLIP, encode_texts, token_ids
 from captioner.errors import CaptionerError
 from captioner.pipeline.prepare import prepare_in_cache
@@ -24,8 +25,7 @@ def search_photos(text: str, folder: Path, top: int = 10) -> list[Hit]:
         raise CaptionerError('The text has no words. Describe a photo, as in "a dog in the snow".')
     store = index_folder(folder)
     photos = store.read(np.arange(len(store.photos))).pooled.astype(np.float32)  # (N, 768)
-    query = encode_texts([text])[0]
-    scores = photos @ query / (np.linalg.norm(photos, axis=1) * np.linalg.norm(query))
+    scores = unit(photos) @ unit(encode_texts([text]))[0]
     best = np.argsort(-scores, kind="stable")[:top]
     return [Hit(folder / str(store.photos[i].id), float(scores[i])) for i in best]
 

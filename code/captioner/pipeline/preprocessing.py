@@ -1,6 +1,5 @@
 """From Flickr8k to `data.p`, and the choice of data when the user names none."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,10 +17,11 @@ from captioner.data.course import (
 )
 from captioner.data.dataset import Photo
 from captioner.data.demo import write_demo
+from captioner.data.folders import files_in
 from captioner.data.images import load_image
 from captioner.data.readers import read_photos
 from captioner.data.readers.entries import Record
-from captioner.data.readers.folders import PhotoFinder, levels
+from captioner.data.readers.finder import PhotoFinder
 from captioner.encoders import load_encoder
 from captioner.encoders.encoder import Encoder
 from captioner.errors import CaptionerError
@@ -104,7 +104,7 @@ def course_data_path(data: str | None) -> tuple[Path, bool]:
 
 
 def has_flickr8k(folder: Path) -> bool:
-    files = itertools.chain.from_iterable(levels(folder, depth=1))
+    files = files_in(folder, depth=1)
     return any(path.name.lower() in ("captions.txt", "flickr8k.token.txt") for path in files)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from captioner.console import progress
+from captioner.data.vectors import unit
 from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
 from captioner.metrics.ranks import RECALL_AT, rank_summary, ranks
@@ -116,9 +117,9 @@ class Candidates:
         from captioner.encoders.siglip_text import encode_texts
 
         captions = [text for photo in self.split.photos for text in photo.captions]
-        texts = _unit(encode_texts(progress(captions, "Encoding the sentences")))
-        images = _unit(self.split.corpus.features(self.split.images, grid=False)[:, 0].astype(np.float32))
-        return {"single": texts @ images.T, "joined": _unit(self._joined(texts)) @ images.T}
+        texts = unit(encode_texts(progress(captions, "Encoding the sentences")))
+        images = unit(self.split.corpus.features(self.split.images, grid=False)[:, 0].astype(np.float32))
+        return {"single": texts @ images.T, "joined": unit(self._joined(texts)) @ images.T}
 
     def figures(self, protocol: str, scores: np.ndarray) -> Figures:
         images = np.arange(self.count)
@@ -133,7 +134,9 @@ class Candidates:
         from captioner.models.minds_eye_pairs import Pairs
         from captioner.models.weights import build_model
 
-        features = (self.split.inputs(chunk)[0] for chunk in self.split.chunks("Reading the images"))
+        features = (
+            self.split.inputs(chunk)[0] for chunk in progress(self.split.chunks(), "Reading the images")
+        )
         return Pairs(build_model(self.split.captioner.runs[0]).decoder, features, self.sentences)
 
     def _by_protocol(self, log_scores: np.ndarray) -> Scores:
@@ -179,7 +182,3 @@ def normalised(log_scores: np.ndarray) -> np.ndarray:
     others = np.exp(shifted)
     others[np.arange(len(shifted)), shifted.argmax(axis=1)] = 0
     return shifted - np.log1p(others.sum(axis=1, keepdims=True))
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

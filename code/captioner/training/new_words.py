@@ -3,6 +3,7 @@
 import numpy as np
 
 from captioner.data.tokenizers import SPECIALS
+from captioner.data.vectors import unit
 from captioner.models.decoder import TransformerDecoder
 
 SHARPNESS = 10  # of the softmax over the cosines of meanings
@@ -14,8 +15,7 @@ def start_from_kin(decoder: TransformerDecoder, known: int, word_counts: np.ndar
     """Each token from `known` on begins as a blend of the known words that SigLIP finds most like it."""
     old, new = slice(len(SPECIALS), known), slice(known, None)
     meanings, bias = np.array(decoder.hints.meanings.numpy()), np.array(decoder.classifier.bias.numpy())
-    meanings -= meanings.mean(axis=0)
-    meanings /= np.linalg.norm(meanings, axis=1, keepdims=True)
+    meanings = unit(meanings - meanings.mean(axis=0))
     kin = np.exp(SHARPNESS * meanings[new] @ meanings[old].T)  # (new, old)
     kin /= kin.sum(axis=1, keepdims=True)
     for embedding in {decoder.embedding, decoder.classifier.embedding}:  # one, unless the first is frozen

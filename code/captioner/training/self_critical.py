@@ -46,9 +46,8 @@ def self_critical_epochs(
         drawn = sample(
             stepper, features, language, SAMPLES, max_length, rng.integers(2**31, size=len(images)).tolist()
         )
-        rewards = np.array(
-            cider_d(drawn, [references[image] for image in images], frequencies)
-        )  # (B, SAMPLES)
+        wanted = [references[image] for image in images]
+        rewards = np.array(cider_d(drawn, wanted, frequencies))  # (B, SAMPLES)
         advantages = rewards - rewards.mean(axis=1, keepdims=True)
         captions = [[(language.start, *tokens) for tokens in own] for own in drawn]
         weighted = Examples(captions, lambda chosen, _: features[chosen], advantages.ravel())

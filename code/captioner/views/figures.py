@@ -79,9 +79,7 @@ def attention_between_words(words: Sequence[Word]) -> Figure:
     heads, labels = len(steps[0]), [printable(word.text) for word in words]
     weights = np.full((heads, len(words), len(words)), np.nan)
     for row, step in enumerate(steps):
-        weights[:, row, : row + 1] = np.add.reduceat(
-            step, firsts[: row + 1], axis=1
-        )  # a word's pieces add up
+        weights[:, row, : row + 1] = np.add.reduceat(step, firsts[: row + 1], axis=1)  # pieces add up
     columns = min(heads, HEADS_IN_A_ROW)
     rows = math.ceil(heads / columns)
     figure = Figure((WIDTH, rows * min(WIDTH / columns + 0.6, 4)), layout="constrained")

@@ -6,7 +6,7 @@ from pathlib import Path
 from captioner.data.dataset import Photo
 from captioner.data.readers import flickr, layouts, splits
 from captioner.data.readers.entries import Record, gather, report_skipped
-from captioner.data.readers.folders import PhotoFinder
+from captioner.data.readers.finder import PhotoFinder
 from captioner.errors import CaptionerError
 
 CAPTION_FOLDERS = ("annotations", "flickr8k_text")  # these lie beside the photos' folder, not above it

@@ -6,20 +6,8 @@ from dataclasses import dataclass
 
 IMAGE_NAMES = (  # the likeliest to hold a file's name come first
     *("filename", "filepath", "imagepath", "imagename", "imagefile", "imagefilename", "imgpath", "imgname"),
-    *(
-        "image",
-        "images",
-        "img",
-        "photo",
-        "picture",
-        "file",
-        "path",
-        "imageid",
-        "imgid",
-        "photoid",
-        "name",
-        "id",
-    ),
+    *("image", "images", "img", "photo", "picture", "file", "path"),
+    *("imageid", "imgid", "photoid", "name", "id"),
 )
 CAPTION_NAMES = ("caption", "sentence", "comment", "description", "text", "alttext", "alt", "raw")
 SPLIT_NAMES = ("split", "set", "subset", "partition")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from captioner.data.folders import files_in
 from captioner.data.readers.entries import Entry
-from captioner.data.readers.folders import files_in
 from captioner.data.text import read_text
 from captioner.errors import CaptionerError
 

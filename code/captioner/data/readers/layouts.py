@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from captioner.data.folders import is_photo, levels
 from captioner.data.readers import flickr, objects, sentences, tables
 from captioner.data.readers.entries import SPLIT_NAMES, Entry, NotCaptionsError
-from captioner.data.readers.folders import is_photo, levels
 from captioner.data.text import read_text
 from captioner.errors import CaptionerError
 
@@ -34,7 +34,8 @@ def read_file(path: Path) -> list[Entry]:
 
 def read_folder(folder: Path, images: Path | None) -> tuple[list[Entry], Path]:
     """The captions of the dataset in `folder`, and the folder in which their file was found."""
-    top, below = (_caption_files(files) for files in levels(folder, depth=1))
+    nested = levels(folder)
+    top, below = _caption_files(next(nested)), _caption_files(next(nested, []))
     for pattern in WELL_KNOWN:
         for files in (top, below):
             if known := [path for path in files if re.fullmatch(pattern, path.name.lower())]:

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from captioner.data.folders import files_in, is_photo
 from captioner.data.readers.entries import Entry, report_skipped
-from captioner.data.readers.folders import files_in, is_photo
+from captioner.data.readers.finder import DEPTH
 from captioner.data.text import read_text
 
 
 def beside_photos(folder: Path, images: Path) -> Iterator[Entry]:
     """`dog.txt` or `dog.jpg.txt` describes `dog.jpg`."""
     texts = {str(path.relative_to(folder)).lower(): path for path in _text_files(folder)}
-    photos = [path.relative_to(images) for path in files_in(images, deep=True) if is_photo(path)]
+    photos = [path.relative_to(images) for path in files_in(images, DEPTH) if is_photo(path)]
     bare = []
     for photo in photos:
         text = texts.get(f"{photo}.txt".lower()) or texts.get(f"{photo.with_suffix('')}.txt".lower())
@@ -31,7 +32,7 @@ def pascal(folder: Path) -> Iterator[Entry]:
 
 
 def _text_files(folder: Path) -> list[Path]:
-    return [path for path in files_in(folder, deep=True) if path.suffix.lower() == ".txt"]
+    return [path for path in files_in(folder, DEPTH) if path.suffix.lower() == ".txt"]
 
 
 def _lines(path: Path, name: str) -> Iterator[Entry]:

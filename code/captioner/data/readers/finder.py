@@ -1,43 +1,18 @@
-"""Looking through a dataset's folders, and finding the photo that a caption names."""
+"""Finding the photo that a caption names."""
 
 import os
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from captioner.data.images import IMAGE_SUFFIXES, LITTER_FOLDERS
+from captioner.data.folders import files_in, is_photo
 from captioner.data.readers.entries import Record, file_name
 from captioner.errors import CaptionerError
 
 DEPTH = 4  # how many folders down a search goes
 USUAL_FOLDERS = ("Images", "images", "Flicker8k_Dataset", "Flickr8k_Dataset", "flickr30k_images")
-
-
-def is_photo(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES
-
-
-def levels(folder: Path, depth: int) -> Iterator[list[Path]]:
-    """The files in `folder`, then those one folder down, and so on. Follows links and ignores litter."""
-    folders, seen = [folder], set()
-    for _ in range(depth + 1):
-        files: list[Path] = []
-        below: list[Path] = []
-        for parent in folders:
-            if parent.resolve() in seen or not (parent.is_dir() and os.access(parent, os.R_OK | os.X_OK)):
-                continue
-            seen.add(parent.resolve())
-            for item in sorted(os.scandir(parent), key=lambda item: item.name):
-                if not item.name.startswith((".", "~$", *LITTER_FOLDERS)):
-                    (below if item.is_dir() else files).append(parent / item.name)
-        yield files
-        folders = below
-
-
-def files_in(folder: Path, deep: bool = False) -> list[Path]:
-    return [path for files in levels(folder, DEPTH if deep else 0) for path in files]
 
 
 def _key(name: str) -> str:
@@ -73,7 +48,7 @@ class PhotoFinder:
     def _by_name(self) -> dict[str, list[Path]]:
         """Photos by name, with and without the extension, the least nested first."""
         index = defaultdict(list)
-        for path in filter(is_photo, files_in(self.root, deep=True)):
+        for path in filter(is_photo, files_in(self.root, DEPTH)):
             index[_key(path.name)].append(path)
             index[_key(path.stem)].append(path)
         return index
