@@ -1,6 +1,7 @@
 """One epoch of the default Transformer on a store tiled to several times its size. It needs Linux.
 
 The tiles share their features on disk. Memory is the process's own: the mapped store is left out.
+On an empty cache, the first process also encodes the words.
 """
 
 import re
@@ -30,14 +31,17 @@ def tiled(store: Path, times: int, folder: Path) -> int:
 def row(store: Path, times: int) -> tuple:
     with tempfile.TemporaryDirectory() as name:
         photos, output = tiled(store, times, Path(name, "store")), Path(name, "run")
-        flags = f"--epochs 1 --self-critical-epochs 0 --min-count {5 * times}"  # which keeps the vocabulary
+        flags = f"--epochs 1 --min-count {5 * times}"  # which keeps the vocabulary
         started, kilobytes = time.perf_counter(), 0
-        process = subprocess.Popen([*CAPTIONER, "train", Path(name, "store"), "-o", output, *flags.split()])
+        command = [*CAPTIONER, "train", Path(name, "store"), "-o", output, *flags.split()]
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         while process.poll() is None:
             own = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
             kilobytes = max(kilobytes, int(own[1]) if own else 0)
             time.sleep(0.05)
         seconds = time.perf_counter() - started
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
         epoch = Run.open(output).history[0].seconds
     return f"{photos:,}", f"{epoch:.0f} s", f"{seconds:.0f} s", f"{kilobytes * 1024 / 1e9:.2f} GB"
 

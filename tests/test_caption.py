@@ -111,6 +111,12 @@ def test_photos_that_a_run_trained_on_are_never_scored(rnn_run, store, tmp_path,
         evaluate(rnn_run, prepare(seen, tmp_path, "resnet50").path)
 
 
+def test_an_unwritable_results_file_is_found_before_the_work(command, rnn_run, tmp_path):
+    (tmp_path / "file").touch()
+    code, out, err = command("evaluate", rnn_run, "--results", tmp_path / "file/results.json")
+    assert (code, out, "Cannot write" in err) == (1, "", True)
+
+
 def test_results_never_replace_other_files(command, rnn_run, scenes):
     for precious in rnn_run / "run.json", scenes / "captions.txt":
         code, _, err = command("evaluate", rnn_run, "--results", precious)

@@ -1,17 +1,21 @@
 """Every decoder keeps the contract of `models/contract.py`."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 
-from captioner.backend import keras
+from captioner.backend import keras, tf
 from captioner.data.batches import Examples
 from captioner.data.run import Run
+from captioner.data.tokenizers import SPECIALS, WordTokenizer
+from captioner.decoding import decode
 from captioner.decoding.forcing import force
+from captioner.decoding.statistics import count_statistics, language_of
 from captioner.models.stepping import tensorflow_stepper
 from captioner.models.weights import build_model, get_weights
-from captioner.options import DECODERS, Options
+from captioner.options import DECODERS, DecodeOptions, Options
 from captioner.pipeline.caption import graph_stepper
 from captioner.training.likelihood import adapt, schedule
 
@@ -113,12 +117,40 @@ def test_overfits_one_batch(name):
 
 
 @pytest.mark.parametrize("name", DECODERS)
-def test_converted_graphs_equal_the_full_pass(name, tmp_path, monkeypatch):
+def test_gradients_in_bfloat16_are_near_those_in_float32(name, monkeypatch):
+    _, model, features = make(name)
+    batch, gradients = Examples(CAPTIONS, lambda images, _: features[images]).batch(np.arange(3)), []
+    for dtype in tf.float32, tf.bfloat16:
+        monkeypatch.setattr("captioner.models.layers.TRAINING_DTYPE", dtype)
+        with tf.GradientTape() as tape:
+            loss = model.test_batch(batch, training=True)[0] + sum(model.losses)
+        parts = tape.gradient(loss, model.trainable_variables)
+        gradients.append(np.concatenate([np.ravel(tf.convert_to_tensor(part)) for part in parts]))
+    assert 0 < np.linalg.norm(np.subtract(*gradients)) < 0.1 * np.linalg.norm(gradients[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "default_size"), [*product(DECODERS, [True]), ("rnn", False), ("attention", False)]
+)
+def test_converted_graphs_equal_the_full_pass_and_serve_every_search(
+    name, default_size, tmp_path, monkeypatch
+):
     monkeypatch.setenv("CAPTIONER_CACHE", str(tmp_path))
-    run, model, features = make(name, **DECODERS[name].architecture)  # OpenVINO's kernels depend on the size
+    sizes = DECODERS[name].architecture if default_size else {}  # OpenVINO's kernels depend on them
+    run, model, features = make(name, **sizes)
     run.weights = get_weights(model.decoder)
-    stepped = force(graph_stepper(run), features, CAPTIONS)
+    stepper = graph_stepper(run)
+    stepped = force(stepper, features, CAPTIONS)
     np.testing.assert_allclose(stepped.log_probs, one_by_one(model, features), atol=5e-3)
+
+    tokenizer = WordTokenizer([*SPECIALS, *map(str, range(len(SPECIALS), VOCABULARY))])
+    language = language_of(tokenizer, count_statistics(CAPTIONS, tokenizer))
+    for method in "greedy", "beam", "sample", "consensus", "minds-eye":
+        options = DecodeOptions(method, samples=8, max_length=6)
+        together = decode(stepper, features, language, options, [0, 1, 2])
+        (alone,) = decode(stepper, features[2:], language, options, [2])
+        assert alone[0].tokens == together[2][0].tokens
+        assert all(min(found[0].tokens) >= len(SPECIALS) for found in together)
 
 
 @pytest.mark.parametrize("cell", ["gru", "lstm", "rnn"])

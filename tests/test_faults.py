@@ -26,6 +26,14 @@ except captioner.CaptionerError as error:
     print(error, flush=True)
     sys.exit(1)
 """
+TWO_DEVICES = """
+import tensorflow as tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+mirrored = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+import captioner.training.distribution
+captioner.training.distribution.find_strategy = lambda: mirrored
+"""
 
 
 def wait_for(condition, seconds=120):
@@ -65,7 +73,7 @@ def test_training_killed_twenty_times_ends_as_an_unbroken_run(store, tmp_path):
 def start_workers(store):
     started = []
 
-    def start(folders, **options):
+    def start(folders, setup="", **options):
         """One process a folder: a cluster, if there are several."""
         addresses = []
         for _ in folders:
@@ -74,7 +82,7 @@ def start_workers(store):
         for index, folder in enumerate(folders):
             config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
             env = {"CAPTIONER_PRECISION": "float32", "TF_CONFIG": json.dumps(config) if folders[1:] else ""}
-            command = [sys.executable, "-c", REPORT_WEIGHTS, store, folder, json.dumps(options)]
+            command = [sys.executable, "-c", setup + REPORT_WEIGHTS, store, folder, json.dumps(options)]
             started.append(subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE))
         return started[-len(folders) :]
 
@@ -90,14 +98,16 @@ def finish(workers):
     return digests
 
 
-def test_two_workers_train_as_one_and_only_the_chief_writes(start_workers, tmp_path):
+def test_two_workers_or_devices_train_as_one_and_only_the_chief_writes(start_workers, tmp_path):
     options = dict(epochs=3, dropout=0.0, feature_dropout=0.0, feature_mixing=0.0)
     first, second = finish(start_workers([tmp_path / "chief", tmp_path / "other"], **options))
     finish(start_workers([tmp_path / "alone"], **options))
+    finish(start_workers([tmp_path / "mirrored"], TWO_DEVICES, **options))
     assert first == second
     assert not (tmp_path / "other").exists()
-    two, one = ([(e.loss, e.val_loss) for e in Run.open(tmp_path / n).history] for n in ("chief", "alone"))
-    np.testing.assert_allclose(two, one, rtol=1e-3)
+    runs = (Run.open(tmp_path / name) for name in ("alone", "chief", "mirrored"))
+    one, *others = ([(epoch.loss, epoch.val_loss) for epoch in run.history] for run in runs)
+    np.testing.assert_allclose(others, [one, one], rtol=1e-3)
 
 
 def test_a_job_that_lost_a_worker_resumes(start_workers, tmp_path):

@@ -24,7 +24,7 @@ def test_the_store_and_the_data_p_hold_the_same_scenes(folder):
     np.testing.assert_array_equal(store.read(rows).pooled, data.train_image_features[:, 0])
 
 
-@pytest.mark.parametrize("kind", ["transformer", "rnn"])
+@pytest.mark.parametrize("kind", ["transformer", "rnn", "rnn-first", "minds-eye", "attention"])
 def test_a_run_still_gives_the_loss_that_it_recorded(folder, kind, monkeypatch):
     monkeypatch.chdir(folder)  # the run names its data by a relative path
     run = Run.open(kind)

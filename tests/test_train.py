@@ -81,6 +81,12 @@ def test_a_nan_stops_the_run_and_keeps_the_last_good_weights(store, tmp_path, mo
     assert len(Run.open(tmp_path).history) == 1
 
 
+def test_a_nan_in_the_self_critical_stage_names_its_own_flag(store, tmp_path):
+    with pytest.raises(CaptionerError, match=r"NaN.*self-critical epoch 1.*smaller --self-critical-lr"):
+        train(store, tmp_path, **TINY | dict(epochs=1, self_critical_epochs=1, self_critical_lr=1e30))
+    assert len(Run.open(tmp_path).history) == 1
+
+
 def test_a_full_disk_spares_the_earlier_save(rnn_run, tmp_path, monkeypatch):
     folder = shutil.copytree(rnn_run, tmp_path / "run")
     run = Run.open(folder)

@@ -13,7 +13,7 @@ from captioner.data.batches import Examples
 from captioner.data.tokenizers import WordTokenizer
 from captioner.data.vectors import read_vectors
 from captioner.models.layers import Dropout, normalize
-from captioner.models.model import loss_function, overconfidence
+from captioner.models.model import loss_function
 from captioner.training.optimizers import Trapezoid, make_optimizer
 
 CAPTIONS = st.lists(st.lists(st.lists(st.integers(1, 9), min_size=2, max_size=9), min_size=1, max_size=12))
@@ -127,6 +127,10 @@ def test_label_smoothing_equals_that_of_keras():
     rng = np.random.default_rng(0)
     logits, labels = rng.normal(size=(2, 3, 7)).astype(np.float32), rng.integers(7, size=(2, 3))
     mask = np.float32([[1, 1, 1], [1, 0, 0]])
-    ours = loss_function(logits, labels, mask) + 0.1 * overconfidence(logits, labels, mask)
-    theirs = keras.losses.categorical_crossentropy(np.eye(7)[labels], logits, True, label_smoothing=0.1)
-    assert float(ours) == pytest.approx(np.sum(theirs * mask), 1e-5)
+    logits = tf.Variable(logits)
+    with tf.GradientTape(persistent=True) as tape:
+        ours = loss_function(logits, labels, mask, smoothing=0.1)
+        theirs = keras.losses.categorical_crossentropy(np.eye(7)[labels], logits, True, label_smoothing=0.1)
+        theirs *= mask
+    np.testing.assert_allclose(tape.gradient(ours, logits), tape.gradient(theirs, logits), atol=1e-6)
+    assert ours == loss_function(logits, labels, mask)

@@ -1,6 +1,7 @@
 """Writing that survives a crash, locks that die with their process, and the cache folder."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +43,15 @@ def atomic_file(path: Path) -> Iterator[Path]:
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+def check_writable(folder: Path) -> None:
+    """Find a full disk or a missing permission now, and not after the work."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0, prefix=".", suffix=PARTIAL) as probe:
+            probe.write(b"0")
+            os.fsync(probe.fileno())
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from captioner.cli.flags import add_images, add_options, given_options
 from captioner.console import notice
 from captioner.data.dataset import SPLITS
 from captioner.errors import CaptionerError
+from captioner.files import check_writable
 from captioner.locations import DATA, existing, find_run
 from captioner.options import DecodeOptions, RetrievalOptions, flag
 
@@ -39,6 +40,8 @@ def run(args: argparse.Namespace) -> None:
         find_run(folder)
     if args.data:
         existing(args.data, DATA)
+    if args.results:
+        check_writable(args.results.parent)
 
     from captioner.data.results import check_replaceable, write_results
     from captioner.pipeline.evaluate import NOT_COMPARABLE, Split

@@ -19,7 +19,7 @@ import safetensors.numpy
 from captioner.console import notice
 from captioner.data.tokenizers import Tokenizer
 from captioner.errors import CaptionerError
-from captioner.files import PARTIAL, atomic_file, locked, writing
+from captioner.files import PARTIAL, atomic_file, check_writable, locked, writing
 from captioner.locations import MANIFEST, find_run
 from captioner.options import Options
 
@@ -157,9 +157,7 @@ def claimed(folder: Path) -> Iterator[None]:
             raise CaptionerError(f"{folder} exists and is not a run. Choose a new or an empty folder.")
         folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / LOCK):
-        with atomic_file(folder / f".probe{PARTIAL}") as scratch:  # find a full disk now, not after training
-            scratch.write_bytes(b"0")
-        (folder / f".probe{PARTIAL}").unlink()
+        check_writable(folder)
         yield
 
 

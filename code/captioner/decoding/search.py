@@ -14,6 +14,10 @@ NONE = -1  # in place of a row: this hypothesis is over, or has not begun
 LAST_RESORT = -1e4  # the log-probability of ending where the rules leave no token at all
 
 
+class NotANumberError(CaptionerError):
+    """The decoder's training has diverged."""
+
+
 class Path(NamedTuple):
     """A hypothesis that is over."""
 
@@ -83,7 +87,7 @@ def _likeliest(log_probs: np.ndarray, end: int) -> np.ndarray:
     best = log_probs.argmax(1)
     peaks = log_probs[np.arange(len(best)), best]
     if np.isnan(peaks).any():
-        raise CaptionerError("the model's predictions are not numbers: train it again with a lower --lr")
+        raise NotANumberError("the model's predictions are not numbers: train it again with a lower --lr")
     stuck = np.isneginf(peaks)
     log_probs[stuck, end], best[stuck] = LAST_RESORT, end
     return best

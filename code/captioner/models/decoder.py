@@ -114,8 +114,8 @@ class RNNDecoder(Decoder):
         if "first" in self.entrances:
             x = normalize(self._at("first", image))  # at the scale of a word
             for depth, layer in enumerate(self.stack):
-                wide_open = tf.cast(layer.keeping(-2 - self.spans), x.dtype)  # there is nothing to keep yet
-                states[depth] = layer.step(layer.gates(x) + wide_open, states[depth])
+                overwrite = tf.cast(layer.keeping(-2 - self.spans), x.dtype)  # there is nothing to keep yet
+                states[depth] = layer.step(layer.gates(x) + overwrite, states[depth])
                 x = tf.cast(states[depth][0], x.dtype)
         return states
 

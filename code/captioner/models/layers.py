@@ -152,8 +152,10 @@ class ImageEmbedding(Module):
     def adapt(self, features: np.ndarray) -> None:
         """Learn the statistics of training features."""
         features = features.reshape(-1, features.shape[-1]).astype(np.float32)
-        spread = features.std(axis=0)
-        self.mean.assign(features.mean(axis=0))
+        mean = features.mean(axis=0)
+        features -= mean  # in place, since this copy may hold 400 MB
+        spread = np.sqrt(np.square(features, out=features).mean(axis=0))
+        self.mean.assign(mean)
         self.scale.assign(2 / (spread + spread.mean()) if spread.any() else np.ones_like(spread))
 
     def standardize(self, features: Tensor) -> Tensor:
@@ -166,24 +168,30 @@ class ImageEmbedding(Module):
         return project(self.dropout(x, training=training), self.projection) * self.gain
 
 
-@tf.custom_gradient
-def cross_entropy(
-    logits: Tensor, labels: Tensor, weights: Tensor
-) -> tuple[Tensor, Callable[[Tensor], tuple]]:
+def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor, smoothing: float = 0.0) -> Tensor:
     """The weighted sum of -log softmax(logits)[label], for logits (N, V).
 
-    TensorFlow's own is five times slower than its softmax, from which all of this follows.
+    TensorFlow's own is five times slower than its softmax, from which all of this follows. `smoothing`
+    changes the gradient alone, which then aims at labels with that share spread over all words.
     """
-    probabilities = tf.nn.softmax(logits)
-    at_labels = tf.stack([tf.range(tf.size(labels)), labels], axis=1)
-    chosen = tf.cast(tf.gather_nd(probabilities, at_labels), tf.float32)
 
-    def exactly() -> Tensor:
-        return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, tf.cast(logits, tf.float32))
+    @tf.custom_gradient
+    def of(logits: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        probabilities = tf.nn.softmax(logits)
+        at_labels = tf.stack([tf.range(tf.size(labels)), labels], axis=1)
+        chosen = tf.cast(tf.gather_nd(probabilities, at_labels), tf.float32)
 
-    def gradient(upstream: Tensor) -> tuple[Tensor, None, None]:
-        errors = tf.tensor_scatter_nd_update(probabilities, at_labels, tf.cast(chosen - 1, logits.dtype))
-        return errors * tf.cast(upstream * weights, logits.dtype)[:, None], None, None
+        def exactly() -> Tensor:
+            return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, tf.cast(logits, tf.float32))
 
-    losses = tf.cond(tf.reduce_min(chosen) > 1e-30, lambda: -tf.math.log(chosen), exactly)
-    return tf.reduce_sum(losses * weights), gradient
+        def gradient(upstream: Tensor) -> Tensor:
+            shortfall = tf.cast(chosen - 1 + smoothing, logits.dtype)
+            errors = tf.tensor_scatter_nd_update(probabilities, at_labels, shortfall)
+            if smoothing:
+                errors -= smoothing / tf.cast(tf.shape(logits)[1], logits.dtype)
+            return errors * tf.cast(upstream * weights, logits.dtype)[:, None]
+
+        losses = tf.cond(tf.reduce_min(chosen) > 1e-30, lambda: -tf.math.log(chosen), exactly)
+        return tf.reduce_sum(losses * weights), gradient
+
+    return of(logits)

@@ -16,12 +16,10 @@ from captioner.models.layers import Tensor, cross_entropy
 Measure = Callable[[Tensor, Tensor, Tensor], Tensor]  # of logits, labels and mask
 
 
-def loss_function(prbs: Tensor, labels: Tensor, mask: Tensor) -> Tensor:
+def loss_function(prbs: Tensor, labels: Tensor, mask: Tensor, smoothing: float = 0.0) -> Tensor:
     """Cross-entropy of the logits `prbs` (B, T, V), summed over the `labels` (B, T) that `mask` keeps."""
-    labels, mask = tf.cast(labels, tf.int32), tf.cast(mask, tf.float32)
-    return cross_entropy(
-        tf.reshape(prbs, [tf.size(labels), -1]), tf.reshape(labels, [-1]), tf.reshape(mask, [-1])
-    )
+    labels, mask = tf.reshape(tf.cast(labels, tf.int32), [-1]), tf.reshape(tf.cast(mask, tf.float32), [-1])
+    return cross_entropy(tf.reshape(prbs, [tf.size(labels), -1]), labels, mask, smoothing)
 
 
 def accuracy_function(prbs: Tensor, labels: Tensor, mask: Tensor) -> Tensor:
@@ -29,12 +27,6 @@ def accuracy_function(prbs: Tensor, labels: Tensor, mask: Tensor) -> Tensor:
     correct = tf.argmax(prbs, axis=-1, output_type=tf.int32) == tf.cast(labels, tf.int32)
     mask = tf.cast(mask, tf.float32)
     return tf.math.divide_no_nan(tf.reduce_sum(tf.cast(correct, tf.float32) * mask), tf.reduce_sum(mask))
-
-
-def overconfidence(logits: Tensor, labels: Tensor, mask: Tensor) -> Tensor:
-    """How far the labels' logits stand above the mean. Adding some to the loss is label smoothing."""
-    margins = tf.gather(logits, labels, batch_dims=2) - tf.reduce_mean(logits, axis=-1)  # (B, T)
-    return tf.reduce_sum(tf.cast(margins, tf.float32) * mask)
 
 
 class Result(NamedTuple):
@@ -130,11 +122,11 @@ class ImageCaptionModel(keras.Model):
         """The batch's summed loss, its correct predictions and its tokens."""
         layout = {"positions": batch.positions} if self.packs_rows else {}
         logits = self(batch.features, batch.tokens, training=training, **layout)
-        if self.loss_function is not loss_function:  # only ours is written for bfloat16
+        if self.loss_function is loss_function:
+            loss = loss_function(logits, batch.labels, batch.weights, self.label_smoothing)
+        else:  # the user's own, which knows neither bfloat16 nor smoothing
             logits = tf.cast(logits, tf.float32)
-        loss = self.loss_function(logits, batch.labels, batch.weights)
-        if training and self.label_smoothing:
-            self.add_loss(self.label_smoothing * overconfidence(logits, batch.labels, batch.weights))
+            loss = self.loss_function(logits, batch.labels, batch.weights)
         accuracy = self.accuracy_function(logits, batch.labels, batch.weights)
         tokens = tf.reduce_sum(batch.weights)
         return tf.stack([tf.cast(loss, tf.float32), accuracy * tokens, tokens])

@@ -124,9 +124,8 @@ class Captioner:
         return chain.from_iterable(self.on_all_cores(search, iter(lambda: list(islice(encoded, size)), [])))
 
     def on_all_cores(self, job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """For jobs that use `stepper`."""
-        _ = self.stepper  # loaded by this thread alone, since that may import TensorFlow
-        return parallel_map(job, items)
+        """For jobs that use `stepper`. Loading it may import TensorFlow, so no worker does that."""
+        return parallel_map(lambda pair: job(pair[1]), ((self.stepper, item) for item in items))
 
     def explain(self, inputs: Inputs, caption: Caption) -> list[Word]:
         """What the decoder looked at for each word of one image's caption."""

@@ -18,7 +18,7 @@ from captioner.data.shard import digest
 from captioner.data.store import is_store
 from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
-from captioner.files import writing
+from captioner.files import check_writable
 from captioner.options import Options
 from captioner.pipeline.assessment import Assessment
 from captioner.pipeline.evaluate import Split
@@ -40,8 +40,7 @@ class Job(NamedTuple):
 
 def sweep(study: Study, data: Path, output: Path) -> list[Assessment]:
     """The runs that succeeded. One that fails is reported, and does not stop the others."""
-    with writing(output):
-        output.mkdir(parents=True, exist_ok=True)
+    check_writable(output)
     jobs = Planner(data, output.absolute()).plan(study.trials)
     done: dict[str, Assessment] = {}
     for number, job in enumerate(jobs, start=1):

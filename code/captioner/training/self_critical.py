@@ -12,6 +12,7 @@ import numpy as np
 from captioner.console import progress
 from captioner.data.batches import Examples
 from captioner.decoding import Language, sample
+from captioner.decoding.search import NotANumberError
 from captioner.decoding.statistics import usual_max_length
 from captioner.metrics.cider import DocumentFrequencies, cider_d
 from captioner.models.model import ImageCaptionModel
@@ -35,9 +36,7 @@ def self_critical_epochs(
 ) -> Iterator[tuple[float, float]]:
     """The mean reward and the seconds of each epoch after the first `done`."""
     stepper = tensorflow_stepper(model.decoder)
-    # References keep their <end>, so a caption that stops at "in a" loses reward.
-    references = [[caption[1:] for caption in own] for own in examples.captions]
-    frequencies = DocumentFrequencies.count(references)
+    frequencies = DocumentFrequencies.count(examples.captions)
     max_length = usual_max_length(language)
     usual_tokens = np.float32(len(examples.labels) / examples.batch_count(options.batch_size))
 
@@ -46,8 +45,9 @@ def self_critical_epochs(
         drawn = sample(
             stepper, features, language, SAMPLES, max_length, rng.integers(2**31, size=len(images)).tolist()
         )
-        wanted = [references[image] for image in images]
-        rewards = np.array(cider_d(drawn, wanted, frequencies))  # (B, SAMPLES)
+        # References keep their <end>, so a caption that stops at "in a" loses reward.
+        references = [[caption[1:] for caption in examples.captions[image]] for image in images]
+        rewards = np.array(cider_d(drawn, references, frequencies))  # (B, SAMPLES)
         advantages = rewards - rewards.mean(axis=1, keepdims=True)
         captions = [[(language.start, *tokens) for tokens in own] for own in drawn]
         weighted = Examples(captions, lambda chosen, _: features[chosen], advantages.ravel())
@@ -56,7 +56,11 @@ def self_critical_epochs(
 
     for epoch in range(done, options.self_critical_epochs):
         started, rng = time.perf_counter(), np.random.default_rng([options.seed, options.epochs + epoch])
-        batches = np.array_split(rng.permutation(len(references)), steps_in_an_epoch(examples, options))
-        reward = float(np.mean([step(images, rng) for images in progress(batches, "Self-critical training")]))
+        order = rng.permutation(len(examples.captions))
+        batches = np.array_split(order, steps_in_an_epoch(examples, options))
+        try:
+            reward = np.mean([step(images, rng) for images in progress(batches, "Self-critical training")])
+        except NotANumberError:
+            reward = np.nan
         check_finite(model, reward, f"self-critical epoch {epoch + 1}", "--self-critical-lr")
-        yield 100 * reward, time.perf_counter() - started
+        yield 100 * float(reward), time.perf_counter() - started

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from captioner.files import atomic_file
+from captioner.files import atomic_file, check_writable
 from captioner.metrics import NAMES
 from captioner.pipeline.assessment import Assessment
 from captioner.views import comparison, figures
@@ -43,33 +43,32 @@ def write_report(
     figure_folder: Path | None = None,
 ) -> None:
     """Without `temperatures`, only the first run is sampled, at the usual ones."""
+    for folder in filter(None, (path.parent, figure_folder)):
+        check_writable(folder)
+    scored = [one for one in runs if one.has_data]
+    ranked = sorted(scored, key=lambda one: -(one.evaluation.scores.values[_metric(one)] or 0))
+    learning = figures.curves({one.name: one.run for one in runs})
+    plates = {"training": [_plate("curves", learning, "Training and validation curves.")]}
+    tables = {}
+    if scored:
+        sampled, temperatures = (scored, temperatures) if temperatures else (scored[:1], TEMPERATURES)
+        sampling = figures.bleu_by_temperature(sampled, temperatures)
+        plates["sampling"] = [_plate("temperature", sampling, "BLEU of one sampled caption for each image.")]
+        plates["inside"] = list(_insides(ranked))
+        scores = comparison.tables(scored, retrieval=retrieval)
+        tables["scores"] = [scores[0], comparison.likelihood_table(scored), *scores[1:]]
+        tables["sampling"] = [comparison.temperature_table(sampled, temperatures)]
+    page = render(
+        "report.html",
+        title=title,
+        runs=runs,
+        options=comparison.option_lists(runs),
+        tables=tables,
+        plates=plates,
+        examples=_examples(ranked[0]) if ranked else None,
+        names=NAMES,
+    )
     with atomic_file(path) as scratch:
-        scratch.touch()  # find an unwritable place before the work starts
-        scored = [one for one in runs if one.has_data]
-        ranked = sorted(scored, key=lambda one: -(one.evaluation.scores.values[_metric(one)] or 0))
-        learning = figures.curves({one.name: one.run for one in runs})
-        plates = {"training": [_plate("curves", learning, "Training and validation curves.")]}
-        tables = {}
-        if scored:
-            sampled, temperatures = (scored, temperatures) if temperatures else (scored[:1], TEMPERATURES)
-            sampling = figures.bleu_by_temperature(sampled, temperatures)
-            plates["sampling"] = [
-                _plate("temperature", sampling, "BLEU of one sampled caption for each image.")
-            ]
-            plates["inside"] = list(_insides(ranked))
-            scores = comparison.tables(scored, retrieval=retrieval)
-            tables["scores"] = [scores[0], comparison.likelihood_table(scored), *scores[1:]]
-            tables["sampling"] = [comparison.temperature_table(sampled, temperatures)]
-        page = render(
-            "report.html",
-            title=title,
-            runs=runs,
-            options=comparison.option_lists(runs),
-            tables=tables,
-            plates=plates,
-            examples=_examples(ranked[0]) if ranked else None,
-            names=NAMES,
-        )
         scratch.write_text(page, encoding="utf-8")
     for plate in (plate for section in plates.values() for plate in section):
         if figure_folder:
