@@ -6,6 +6,7 @@ that of the usual loss, with each sample weighted by its advantage, so the usual
 
 import time
 from collections.abc import Iterator
+from statistics import fmean
 
 import numpy as np
 
@@ -59,8 +60,8 @@ def self_critical_epochs(
         order = rng.permutation(len(examples.captions))
         batches = np.array_split(order, steps_in_an_epoch(examples, options))
         try:
-            reward = np.mean([step(images, rng) for images in progress(batches, "Self-critical training")])
+            reward = fmean(step(images, rng) for images in progress(batches, "Self-critical training"))
         except NotANumberError:
             reward = np.nan
         check_finite(model, reward, f"self-critical epoch {epoch + 1}", "--self-critical-lr")
-        yield 100 * float(reward), time.perf_counter() - started
+        yield 100 * reward, time.perf_counter() - started
