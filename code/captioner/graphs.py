@@ -32,6 +32,7 @@ Arrays = dict[str, np.ndarray]
 Trace = Callable[[], Any]  # gives a concrete function: named inputs, and a flat dict of non-constant outputs
 
 CHECKSUM_BYTES = 4
+KERNELS_KEPT = 400  # a search meets thousands of shapes, and a kernel for each would fill gigabytes
 RESULT = "result:"  # OpenVINO would rename a result that had the name of an input
 
 
@@ -63,6 +64,7 @@ class Graph:
     def _model(self, streams: int) -> ov.CompiledModel:
         if streams not in self._models:
             sharing = {"INFERENCE_NUM_THREADS": max(streams, 2), "NUM_STREAMS": str(streams)}
+            sharing |= {"CPU_RUNTIME_CACHE_CAPACITY": KERNELS_KEPT}
             weights = ov.Tensor(self._compiled, shared_memory=True)
             self._models[streams] = model = _core().import_model(weights, "CPU", self._settings | sharing)
             self._inputs = [(port.node.friendly_name, port.element_type.to_dtype()) for port in model.inputs]
