@@ -30,6 +30,7 @@ def test_weights_and_contexts_follow_the_formula(score):
 @pytest.mark.parametrize(("name", "sees_the_word"), [("attention", False), ("attention-luong", True)])
 def test_weights_follow_their_cells_and_only_luong_has_read_the_word(name, sees_the_word):
     _, model, features = make(name)
+    model.decoder.places.assign(np.zeros((4, 7), np.float32))  # so that a cell counts by its content alone
     stepper = tensorflow_stepper(model.decoder, traced=False)
     state = stepper.start(np.stack([features[0], features[0, [0, 4, 3, 2, 1]]]))
     state["recurrent"] = state["recurrent"].repeat(2, axis=0)
