@@ -81,7 +81,9 @@ def start_workers(store):
                 addresses.append(f"127.0.0.1:{free.getsockname()[1]}")
         for index, folder in enumerate(folders):
             config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
-            env = {"CAPTIONER_PRECISION": "float32", "TF_CONFIG": json.dumps(config) if folders[1:] else ""}
+            env = {"CAPTIONER_PRECISION": "float32"} | (
+                {"TF_CONFIG": json.dumps(config)} if folders[1:] else {}
+            )
             command = [sys.executable, "-c", setup + REPORT_WEIGHTS, store, folder, json.dumps(options)]
             started.append(subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE))
         return started[-len(folders) :]
