@@ -16,8 +16,8 @@ from pathlib import Path
 from captioner import Captioner
 from captioner.data.download import ARCHIVES, CAPTIONS, PHOTOS
 from captioner.data.folders import find_images
-from captioner.data.store import Store
 from captioner.encoders import encoder_for
+from captioner.storage.store import Store
 from harness import Timing, arguments, phone_photos, print_table, siglip_store, time_call, time_process
 
 FOLDER = 48  # photos

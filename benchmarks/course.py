@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from captioner.hardware import has_bfloat16
+from captioner.runtime.hardware import has_bfloat16
 from harness import ROOT, arguments, print_table, time_process
 
 

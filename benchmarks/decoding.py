@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from captioner.backend import tf
 from captioner.decoding import decode
-from captioner.hardware import core_count
 from captioner.models.weights import build_model
-from captioner.parallel import parallel_map
 from captioner.pipeline.caption import MOST_IMAGES_TOGETHER
 from captioner.pipeline.evaluate import Split
+from captioner.runtime.backend import tf
+from captioner.runtime.hardware import core_count
+from captioner.runtime.parallel import parallel_map
 from harness import arguments, print_table, siglip_store, time_call
 
 

@@ -10,8 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from captioner.data.run import Run
-from captioner.data.shard import MANIFEST, Shard
+from captioner.storage.run import Run
+from captioner.storage.shard import MANIFEST, Shard
 from harness import CAPTIONER, arguments, print_table, siglip_store
 
 

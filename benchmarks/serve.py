@@ -8,8 +8,8 @@ from pathlib import Path
 from statistics import median
 
 from captioner.data.folders import find_images
-from captioner.data.run import Run
 from captioner.encoders import encoder_for
+from captioner.storage.run import Run
 from harness import ROOT, arguments, print_table, time_call
 
 sys.path.append(str(ROOT / "tests"))

@@ -9,14 +9,14 @@ from itertools import islice
 
 import numpy as np
 
-from captioner.backend import tf
-from captioner.data.run import Run
 from captioner.data.tokenizers import WordTokenizer
-from captioner.hardware import core_count
 from captioner.models.layers import TRAINING_DTYPE
 from captioner.models.weights import build_model
-from captioner.options import DECODERS
+from captioner.options.training import DECODERS
 from captioner.pipeline.sources import open_corpus, origin_of
+from captioner.runtime.backend import tf
+from captioner.runtime.hardware import core_count
+from captioner.storage.run import Run
 from captioner.training.likelihood import adapt, schedule
 from captioner.training.recipes import choose_options
 from harness import arguments, print_table, siglip_store, time_call

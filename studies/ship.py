@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from captioner.data.run import Run
 from captioner.locations import SHIPPED
+from captioner.storage.run import Run
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

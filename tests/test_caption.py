@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 from captioner import Captioner, CaptionerError, evaluate
-from captioner.data.run import Run
-from captioner.data.store import Store
 from captioner.pipeline.prepare import prepare
+from captioner.storage.run import Run
+from captioner.storage.store import Store
 
 KEYS = {"bleu1", "bleu2", "bleu3", "bleu4", "meteor", "rouge_l", "cider", "perplexity", "accuracy", "images"}
 

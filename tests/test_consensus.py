@@ -9,7 +9,7 @@ from alphabet import ids, language, saying, spell
 from captioner.decoding import decode
 from captioner.decoding.consensus import agreement
 from captioner.metrics.cider import cider_d
-from captioner.options import DecodeOptions
+from captioner.options.decoding import DecodeOptions
 
 WORDS = language()
 captions = st.lists(st.text("abc", min_size=1, max_size=5).map(ids), min_size=1, max_size=5)

@@ -11,9 +11,9 @@ import pytest
 
 import assignment
 from captioner import Captioner, CaptionerError, evaluate
-from captioner.backend import keras, tf
 from captioner.data.course import KEYS
-from captioner.data.run import Run
+from captioner.runtime.backend import keras, tf
+from captioner.storage.run import Run
 from decoder import RNNDecoder, TransformerDecoder
 from model import ImageCaptionModel, accuracy_function, loss_function
 

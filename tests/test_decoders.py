@@ -6,17 +6,18 @@ from itertools import product
 import numpy as np
 import pytest
 
-from captioner.backend import keras, tf
 from captioner.data.batches import Examples
-from captioner.data.run import Run
 from captioner.data.tokenizers import SPECIALS, WordTokenizer
 from captioner.decoding import decode
 from captioner.decoding.forcing import force
 from captioner.decoding.statistics import count_statistics, language_of
 from captioner.models.stepping import tensorflow_stepper
 from captioner.models.weights import build_model, get_weights
-from captioner.options import DECODERS, DecodeOptions, Options
+from captioner.options.decoding import DecodeOptions
+from captioner.options.training import DECODERS, Options
 from captioner.pipeline.caption import graph_stepper
+from captioner.runtime.backend import keras, tf
+from captioner.storage.run import Run
 from captioner.training.likelihood import adapt, schedule
 
 VOCABULARY, WIDTH = 13, 6

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from captioner.data.store import Features
 from captioner.encoders import ENCODERS, encoder_for, load_encoder
 from captioner.encoders.weights import HubFile
 from captioner.errors import CaptionerError
+from captioner.storage.store import Features
 
 SHARED = Path(__file__).parents[2] / "shared"
 NAMES = [name if name == "resnet50" else pytest.param(name, marks=pytest.mark.slow) for name in ENCODERS]

@@ -11,14 +11,14 @@ import time
 import numpy as np
 import pytest
 
-from captioner.data.run import Run, is_run
+from captioner.storage.run import Run, is_run
 
 pytestmark = pytest.mark.slow
 
 TINY = "--hidden-size 16 --layers 1 --ff-size 16 --batch-size 25 --patience 0"
 REPORT_WEIGHTS = """
 import json, sys, captioner
-from captioner.data.run import arrays_digest
+from captioner.storage.run import arrays_digest
 options = dict(hidden_size=16, layers=1, ff_size=16, batch_size=25, patience=0) | json.loads(sys.argv[3])
 try:
     print(arrays_digest(captioner.train(sys.argv[1], sys.argv[2], resume=True, **options).weights))

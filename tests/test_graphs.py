@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from captioner.backend import keras, tf
 from captioner.errors import CaptionerError
-from captioner.graphs import cached_graph
-from captioner.hardware import has_bfloat16
-from captioner.parallel import parallel_map
+from captioner.runtime.backend import keras, tf
+from captioner.runtime.graphs import cached_graph
+from captioner.runtime.hardware import has_bfloat16
+from captioner.runtime.parallel import parallel_map
 
 KERNEL = np.random.default_rng(0).normal(size=(64, 32)).astype(np.float32)
 X = np.random.default_rng(1).normal(size=(5, 64))
@@ -73,7 +73,7 @@ def test_a_warm_graph_needs_no_tensorflow_and_telemetry_never_loads():
     cached_graph("dense", trace)
     script = """
 import sys
-from captioner.graphs import cached_graph
+from captioner.runtime.graphs import cached_graph
 cached_graph("dense", None)
 assert "tensorflow" not in sys.modules
 assert sys.modules["openvino_telemetry"] is None

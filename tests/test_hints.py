@@ -7,11 +7,11 @@ import pytest
 
 from captioner import CaptionerError, train
 from captioner.data.readers import read_dataset
-from captioner.data.run import Run
 from captioner.data.vectors import principal_components
 from captioner.encoders import siglip_text
 from captioner.models.decoder import TransformerDecoder
 from captioner.models.hints import WordHints
+from captioner.storage.run import Run
 from captioner.training.new_words import start_from_kin
 
 

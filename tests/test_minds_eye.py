@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from captioner.backend import keras, tf
 from captioner.data.batches import Examples
 from captioner.models.minds_eye import MindsEyeDecoder
 from captioner.models.minds_eye_pairs import Pairs
 from captioner.models.word_classes import MaxEntropy, histories
+from captioner.runtime.backend import keras, tf
 from test_decoders import CAPTIONS, log_softmax
 
 COUNTS = np.array([0, 0, 50, 3, 40, 9, 8, 30, 2, 1, 20, 7, 6])

@@ -7,8 +7,8 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
-from captioner.data.run import Run
 from captioner.pipeline.sources import corpus_of
+from captioner.storage.run import Run
 from captioner.views.notebook import checkpoint_for
 
 ROOT = Path(__file__).parents[1]

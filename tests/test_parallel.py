@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from captioner.hardware import core_count
-from captioner.parallel import parallel_map, shares_the_cores
+from captioner.runtime.hardware import core_count
+from captioner.runtime.parallel import parallel_map, shares_the_cores
 
 
 def test_results_keep_their_order_when_a_later_one_ends_first():

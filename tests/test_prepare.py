@@ -18,13 +18,13 @@ from PIL import Image
 from captioner.cli import main
 from captioner.data.dataset import Photo
 from captioner.data.images import load_image
-from captioner.data.store import Store, is_store
 from captioner.encoders.runner import Runner
 from captioner.errors import CaptionerError
 from captioner.files import locked
 from captioner.pipeline import photo_search
 from captioner.pipeline import prepare as preparing
 from captioner.pipeline.prepare import prepare
+from captioner.storage.store import Store, is_store
 
 
 def stand_in(inputs):

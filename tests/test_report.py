@@ -11,10 +11,11 @@ import pytest
 from PIL import Image
 
 import captioner
-from captioner.data.run import Origin, Run
+from captioner.data.dataset import Origin
 from captioner.pipeline.assessment import assess
 from captioner.pipeline.caption import Word
 from captioner.pipeline.evaluate import Split
+from captioner.storage.run import Run
 from captioner.views.cards import Card, render
 from captioner.views.comparison import Table
 from captioner.views.figures import attention_between_words

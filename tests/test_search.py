@@ -15,7 +15,7 @@ from captioner.decoding.rules import loops
 from captioner.decoding.sampling import Sampler
 from captioner.decoding.search import Step
 from captioner.errors import CaptionerError
-from captioner.options import DecodeOptions
+from captioner.options.decoding import DecodeOptions
 
 METHODS = ["greedy", "beam", "sample", "consensus", "minds-eye"]
 PLAIN = language()

@@ -7,8 +7,8 @@ import pytest
 
 from captioner import evaluate
 from captioner.data.course import read_course_pickle
-from captioner.data.run import Run
-from captioner.data.store import Store
+from captioner.storage.run import Run
+from captioner.storage.store import Store
 
 FORMATS = sorted((Path(__file__).parent / "fixtures" / "stored").iterdir())
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 import captioner
-from captioner.data.run import Run, arrays_digest
 from captioner.errors import CaptionerError
 from captioner.pipeline.study import read_study
 from captioner.pipeline.sweep import Planner, sweep
+from captioner.storage.run import Run, arrays_digest
 
 TINY = 'type = "rnn"\nhidden_size = 8\nembed_size = 8\nimage_size = 8\nepochs = 2\n'
 TWO_STAGES = TINY + '[[run]]\nname = "a"\n[[run]]\nname = "b"\ninit_from = "a"\n'

@@ -11,11 +11,11 @@ import pytest
 
 from captioner import Captioner, CaptionerError, evaluate, train
 from captioner.data.readers import read_dataset
-from captioner.data.run import Run, claimed
-from captioner.data.store import Store
 from captioner.models.model import ImageCaptionModel, Result
 from captioner.pipeline.prepare import prepare
 from captioner.pipeline.sources import open_corpus
+from captioner.storage.run import Run, claimed
+from captioner.storage.store import Store
 from captioner.training.recipes import choose_options
 
 TINY = dict(type="rnn", hidden_size=16, embed_size=16, image_size=16, batch_size=40, epochs=2)

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from captioner import CaptionerError
-from captioner.backend import keras, tf
 from captioner.data.batches import Examples
 from captioner.data.tokenizers import WordTokenizer
 from captioner.data.vectors import read_vectors
 from captioner.models.layers import Dropout, normalize
 from captioner.models.model import loss_function
+from captioner.runtime.backend import keras, tf
 from captioner.training.optimizers import Trapezoid, make_optimizer
 
 CAPTIONS = st.lists(st.lists(st.lists(st.integers(1, 9), min_size=2, max_size=9), min_size=1, max_size=12))

@@ -7,9 +7,9 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 
-from captioner import startup
 from captioner.console import notice
 from captioner.errors import CaptionerError
+from captioner.runtime import startup
 
 COMMANDS = (
     "download",

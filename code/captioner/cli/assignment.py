@@ -8,7 +8,7 @@ from captioner.cli import exit_code
 from captioner.cli.flags import add_options, given_options
 from captioner.errors import CaptionerError
 from captioner.locations import find_run
-from captioner.options import DECODERS, OPTIMIZERS, Options, check_training_options
+from captioner.options.training import DECODERS, OPTIMIZERS, Options, check_training_options
 
 POOLED = {name: kind for name, kind in DECODERS.items() if not kind.needs_grid}
 
@@ -55,9 +55,9 @@ def main(args: argparse.Namespace) -> None:
             raise CaptionerError("--task test loads a trained model. Give its folder with --chkpt_path.")
         find_run(args.chkpt_path)
 
-    from captioner.data.corpus import CourseCorpus
     from captioner.data.course import read_course_pickle
     from captioner.pipeline.preprocessing import DEMO_NOTICE, course_data_path
+    from captioner.storage.corpus import CourseCorpus
 
     path, is_demo = course_data_path(args.data)
     if is_demo:

@@ -8,7 +8,7 @@ from captioner.cli.flags import add_options, given_options
 from captioner.console import notice, printable
 from captioner.errors import CaptionerError
 from captioner.locations import existing, find_run
-from captioner.options import DecodeOptions
+from captioner.options.decoding import DecodeOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,8 @@ from captioner.data.dataset import SPLITS
 from captioner.errors import CaptionerError
 from captioner.files import check_writable
 from captioner.locations import DATA, existing, find_run
-from captioner.options import DecodeOptions, RetrievalOptions, flag
+from captioner.options.declare import flag
+from captioner.options.decoding import DecodeOptions, RetrievalOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from captioner.options import DECODERS, Options, check, flag
+from captioner.options.declare import check, flag
+from captioner.options.training import DECODERS, Options
 
 
 def add_options(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from captioner.console import printable
 from captioner.errors import CaptionerError
-from captioner.options import ENCODER_NAMES
+from captioner.options.training import ENCODER_NAMES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,8 @@ from captioner.cli.flags import add_images, add_options, given_options
 from captioner.console import printable
 from captioner.errors import CaptionerError
 from captioner.locations import DATA, existing, find_run
-from captioner.options import DecodeOptions, check
+from captioner.options.declare import check
+from captioner.options.decoding import DecodeOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

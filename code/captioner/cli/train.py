@@ -6,7 +6,7 @@ from pathlib import Path
 from captioner.cli.flags import add_images, add_options, given_options
 from captioner.console import printable
 from captioner.locations import DATA, existing, find_run
-from captioner.options import ENCODER_NAMES, Options
+from captioner.options.training import ENCODER_NAMES, Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,3 +12,13 @@ class Photo:
     split: str  # one of SPLITS
     captions: tuple[str, ...]
     id: int | str  # the dataset's own id, or else the file name; unique within a dataset
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a run's data was, and what it held."""
+
+    path: str
+    fingerprint: str = ""
+    images: str | None = None
+    limit: int | None = None

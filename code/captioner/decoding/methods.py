@@ -14,7 +14,7 @@ from captioner.decoding.search import Path, Strategy, search
 from captioner.decoding.stepper import Extras, Stepper
 from captioner.decoding.tree import Tree
 from captioner.errors import CaptionerError
-from captioner.options import DecodeOptions
+from captioner.options.decoding import DecodeOptions
 
 MINDS_EYE_SAMPLES = 100  # as in Chen and Zitnick
 

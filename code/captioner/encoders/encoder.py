@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from captioner.data.images import ImageSource, View, load_image
-from captioner.data.store import Features
 from captioner.encoders.runner import Network, Runner
 from captioner.encoders.weights import HubFile, Weights
 from captioner.errors import CaptionerError
+from captioner.storage.store import Features
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """Inception v3 (Szegedy et al., 2016), without its classifiers."""
 
-from captioner.backend import keras, tf
 from captioner.encoders.layers import SYMMETRIC, Chain, averaged, conv, folded, normalise
 from captioner.encoders.weights import Weights
+from captioner.runtime.backend import keras, tf
 
 
 class Branches(keras.layers.Layer):

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from captioner.backend import keras, tf
 from captioner.encoders.weights import Weights
+from captioner.runtime.backend import keras, tf
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))  # mean and deviation of each colour
 SYMMETRIC = ((0.5,), (0.5,))

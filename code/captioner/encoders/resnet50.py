@@ -3,9 +3,9 @@
 Batch norm is folded into the convolutions, so its statistics stay frozen if a part is trained.
 """
 
-from captioner.backend import keras, tf
 from captioner.encoders.layers import IMAGENET, Chain, averaged, conv, folded, normalise
 from captioner.encoders.weights import Weights
+from captioner.runtime.backend import keras, tf
 
 
 class Bottleneck(keras.layers.Layer):

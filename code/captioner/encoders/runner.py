@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from captioner.console import notice
-from captioner.hardware import has_gpu_driver
-from captioner.parallel import Item, Result, parallel_map
+from captioner.runtime.hardware import has_gpu_driver
+from captioner.runtime.parallel import Item, Result, parallel_map
 
 NETWORKS_VERSION = 1  # raise it when a network's code changes, so that cached graphs are converted anew
 
@@ -43,12 +43,12 @@ class Runner:
 
     def _load(self) -> Callable:
         if has_gpu_driver():
-            from captioner.backend import HAS_GPU
+            from captioner.runtime.backend import HAS_GPU
 
             if HAS_GPU:
                 return self._function()
 
-        from captioner.graphs import cached_graph
+        from captioner.runtime.graphs import cached_graph
 
         key = f"{self._name} {NETWORKS_VERSION}"
         return cached_graph(key, self._trace, exact_convolutions=self._exact_convolutions)
@@ -59,7 +59,7 @@ class Runner:
 
     def _function(self) -> Any:
         layer = self._build()
-        from captioner.backend import tf
+        from captioner.runtime.backend import tf
 
         signature = [{"x": tf.TensorSpec((1, *self._shape), self._dtype, "x")}]
         return tf.function(lambda inputs: layer(inputs["x"]), signature, autograph=False)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from captioner.backend import keras, tf
 from captioner.encoders.layers import SYMMETRIC, Chain, cells, conv, dense, given, normalise, plain
 from captioner.encoders.weights import Weights
+from captioner.runtime.backend import keras, tf
 
 WIDTH, HEADS, BLOCKS, PATCH = 768, 12, 12, 16
 HEAD_WIDTH = WIDTH // HEADS

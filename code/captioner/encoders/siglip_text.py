@@ -9,12 +9,12 @@ import numpy as np
 from sentencepiece import SentencePieceProcessor
 
 from captioner.console import progress
-from captioner.data.shard import digest
-from captioner.data.table import Table
 from captioner.data.vectors import unit
 from captioner.encoders import ENCODERS, SIGLIP_PIECES
 from captioner.encoders.runner import Runner
 from captioner.files import atomic_file, cache_dir, locked
+from captioner.storage.shard import digest
+from captioner.storage.table import Table
 
 SIGLIP = ENCODERS["siglip"]
 LENGTH = 64  # the tower attends to its padding, so every sentence needs all of it

@@ -1,8 +1,8 @@
 """VGG-16 (Simonyan and Zisserman, 2015). The pooled vector is fc7 after its ReLU."""
 
-from captioner.backend import keras, tf
 from captioner.encoders.layers import IMAGENET, Chain, cells, conv, dense, normalise, plain
 from captioner.encoders.weights import Weights
+from captioner.runtime.backend import keras, tf
 
 STAGES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))  # the file's number for each convolution
 

@@ -6,7 +6,6 @@ In the shapes, B is the batch, G the grid's cells, Q the queries of one image an
 from collections.abc import Callable
 from typing import Any
 
-from captioner.backend import keras, tf
 from captioner.errors import CaptionerError
 from captioner.models.contract import State, Step, for_each_hypothesis
 from captioner.models.grid import GridDecoder
@@ -22,6 +21,7 @@ from captioner.models.layers import (
 )
 from captioner.models.recurrent import CellState, Recurrent, Timeline, gather
 from captioner.models.transformer import Memory
+from captioner.runtime.backend import keras, tf
 
 
 class GridAttention(Module):

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from captioner.backend import tf
 from captioner.models.layers import Classifier, Embedding, ImageEmbedding, Module, Tensor
+from captioner.runtime.backend import tf
 
 State = dict[str, Tensor]
 

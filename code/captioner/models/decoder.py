@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from captioner.backend import keras, tf
 from captioner.models.contract import Decoder, State, Step, for_each_hypothesis
 from captioner.models.grid import GridDecoder
 from captioner.models.hints import WordHints
 from captioner.models.layers import Classifier, Dropout, Embedding, ImageEmbedding, Linear, Tensor, normalize
 from captioner.models.recurrent import CellState, Recurrent, Timeline, gather
 from captioner.models.transformer import HIDDEN, Memory, PositionalEncoding, TransformerBlock, recency_bias
+from captioner.runtime.backend import keras, tf
 
 PLACES: dict[str, tuple[str, ...]] = {"none": (), "all": ("init", "every", "merge")}
 KEEP_BIASES = (-1, 4)  # from units that forget at once to units that hold on for fifty words

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from captioner.backend import tf
 from captioner.encoders import TRUNK
 from captioner.encoders.layers import averaged
 from captioner.encoders.resnet50 import last_stage
 from captioner.models.contract import Decoder, State, Step
 from captioner.models.layers import TRAINING_DTYPE, Tensor
+from captioner.runtime.backend import tf
 
 SIDE = 14  # of the trunk's grid
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from captioner.backend import tf
 from captioner.models.contract import Decoder
 from captioner.models.layers import ImageEmbedding, Tensor, normalize
+from captioner.runtime.backend import tf
 
 
 class GridDecoder(Decoder):

@@ -7,9 +7,9 @@ listen: for a noun, say, and not for an article.
 
 import numpy as np
 
-from captioner.backend import keras, tf
 from captioner.data.vectors import Vectors
 from captioner.models.layers import Module, Tensor, normalize, project
+from captioner.runtime.backend import keras, tf
 
 STRIKING = 1.5  # standard deviations above the average word
 FIRST_TRUST = (0.3, 0.0)

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from captioner.backend import HAS_GPU, keras, tf
-from captioner.hardware import has_bfloat16
+from captioner.runtime.backend import HAS_GPU, keras, tf
+from captioner.runtime.hardware import has_bfloat16
 
 Tensor: TypeAlias = tf.Tensor
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from captioner.backend import keras, tf
 from captioner.models.contract import Decoder, State, Step, for_each_hypothesis
 from captioner.models.layers import (
     Classifier,
@@ -22,6 +21,7 @@ from captioner.models.layers import (
 )
 from captioner.models.recurrent import Recurrent, Timeline, gather
 from captioner.models.word_classes import HISTORY, ClassOutput, MaxEntropy, histories
+from captioner.runtime.backend import keras, tf
 
 
 class Reconstruction(Module):

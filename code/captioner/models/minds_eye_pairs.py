@@ -10,13 +10,13 @@ from typing import cast
 
 import numpy as np
 
-from captioner.backend import tf
 from captioner.console import progress
 from captioner.data.batches import Caption, Examples
 from captioner.models.contract import Decoder
 from captioner.models.minds_eye import MindsEyeDecoder
 from captioner.models.recurrent import Timeline
 from captioner.models.word_classes import histories
+from captioner.runtime.backend import tf
 
 
 class Pairs:

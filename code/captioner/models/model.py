@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from captioner.backend import keras, tf
 from captioner.console import progress
 from captioner.data.batches import Batch, Examples
-from captioner.data.run import Epoch, Run
 from captioner.models.contract import Decoder
 from captioner.models.layers import Tensor, cross_entropy
+from captioner.runtime.backend import keras, tf
+from captioner.storage.run import Epoch, Run
 
 Measure = Callable[[Tensor, Tensor, Tensor], Tensor]  # of logits, labels and mask
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from captioner.backend import tf
 from captioner.models.layers import Linear, Module, Tensor
+from captioner.runtime.backend import tf
 
 ROW_STEP = 8  # oneDNN compiles a kernel for every shape that it meets, and keeps megabytes for each
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from captioner.backend import tf
 from captioner.decoding.stepper import EXTRA, FunctionStepper
 from captioner.models.contract import Decoder, State
 from captioner.models.layers import Tensor
+from captioner.runtime.backend import tf
 
 
 def start(decoder: Decoder, inputs: State) -> State:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from captioner.backend import keras, tf
 from captioner.models.layers import Dropout, Embedding, Linear, Module, Tensor, as_float, normalize, project
+from captioner.runtime.backend import keras, tf
 
 HIDDEN = -1e9  # added to a score, it leaves that key no weight
 

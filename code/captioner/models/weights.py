@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from captioner.backend import keras
-from captioner.data.run import Arrays, Run
 from captioner.errors import CaptionerError
 from captioner.models.contract import Decoder
 from captioner.models.finetuned import FineTuned
 from captioner.models.model import ImageCaptionModel
-from captioner.options import DECODERS
+from captioner.options.training import DECODERS
+from captioner.runtime.backend import keras
+from captioner.storage.run import Arrays, Run
 
 
 def decoder_class(kind: str) -> type[Decoder]:

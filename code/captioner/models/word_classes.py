@@ -5,9 +5,9 @@ Words are sorted by frequency and cut into C classes of S, so each has a class a
 
 import numpy as np
 
-from captioner.backend import tf
 from captioner.models.layers import Classifier, Dropout, Linear, Module, Tensor, project
 from captioner.models.recurrent import gather
+from captioner.runtime.backend import tf
 
 HISTORY = 3  # words that the maximum-entropy features look back
 

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from captioner.console import notice
-from captioner.data.run import Run, arrays_digest
-from captioner.data.shard import digest
 from captioner.errors import CaptionerError
 from captioner.files import atomic_file, cache_dir
 from captioner.locations import find_run
 from captioner.metrics import Scores
 from captioner.metrics.meteor import english, meteor
 from captioner.metrics.scores import Metric
-from captioner.options import DecodeOptions
+from captioner.options.decoding import DecodeOptions
 from captioner.pipeline.evaluate import Evaluation, Split
 from captioner.pipeline.retrieve import Retrieval, retrieve
+from captioner.storage.run import Run, arrays_digest
+from captioner.storage.shard import digest
 
 RESULTS_VERSION = 2  # raise it when the search or a metric changes, so that cached results are computed anew
 

@@ -11,19 +11,20 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from PIL import Image
 
-from captioner.data.corpus import decoder_input
 from captioner.data.images import ImageSource
-from captioner.data.run import Run, arrays_digest
-from captioner.data.store import Features
 from captioner.data.text import sentence
 from captioner.decoding import Ensemble, Stepper, decode, hypotheses, replay
 from captioner.decoding.statistics import language_of, usual_max_length
 from captioner.decoding.stepper import FunctionStepper
 from captioner.encoders import Encoder, encoder_for
 from captioner.errors import CaptionerError
-from captioner.graphs import cached_graph
-from captioner.options import DecodeOptions, check
-from captioner.parallel import Item, Result, parallel_map
+from captioner.options.declare import check
+from captioner.options.decoding import DecodeOptions
+from captioner.runtime.graphs import cached_graph
+from captioner.runtime.parallel import Item, Result, parallel_map
+from captioner.storage.corpus import decoder_input
+from captioner.storage.run import Run, arrays_digest
+from captioner.storage.store import Features
 
 DECODERS_VERSION = 2  # raise it when a decoder's code changes, so that cached graphs are converted anew
 HYPOTHESES_TOGETHER = 300  # more would leave the processor's cache, and fewer would wait on Python

@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from captioner.backend import keras
 from captioner.console import notice, printable
 from captioner.data.batches import Examples
-from captioner.data.corpus import Corpus, CourseCorpus
 from captioner.data.course import WINDOW, read_course_pickle
-from captioner.data.run import Epoch, Origin, Run, claimed
+from captioner.data.dataset import Origin
 from captioner.data.text import sentence
 from captioner.data.tokenizers import CourseTokenizer, Tokenizer
 from captioner.decoding import Language, decode
@@ -23,9 +21,13 @@ from captioner.errors import CaptionerError
 from captioner.models.model import ImageCaptionModel, Result, accuracy_function, loss_function
 from captioner.models.stepping import tensorflow_stepper
 from captioner.models.weights import build_model, decoder_class, get_weights, parameter_count
-from captioner.options import DECODERS, DecodeOptions, Options
+from captioner.options.decoding import DecodeOptions
+from captioner.options.training import DECODERS, Options
 from captioner.pipeline.preprocessing import DATA_FOLDER
 from captioner.pipeline.sources import check_fit
+from captioner.runtime.backend import keras
+from captioner.storage.corpus import Corpus, CourseCorpus
+from captioner.storage.run import Epoch, Run, claimed
 from captioner.training.likelihood import adapt, schedule, train_epochs
 from captioner.training.optimizers import make_optimizer
 from captioner.training.recipes import course_options

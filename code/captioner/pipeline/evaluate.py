@@ -9,14 +9,14 @@ from typing import Any, cast
 import numpy as np
 
 from captioner.console import notice, progress
-from captioner.data.corpus import Corpus
 from captioner.data.dataset import Photo
 from captioner.decoding.forcing import force
 from captioner.errors import CaptionerError
 from captioner.metrics import Scores, score
-from captioner.parallel import Result
 from captioner.pipeline.caption import Caption, Captioner, Inputs, RunLike
 from captioner.pipeline.sources import corpus_of, origin_of
+from captioner.runtime.parallel import Result
+from captioner.storage.corpus import Corpus
 
 IMAGES_IN_A_CHUNK = 25
 NOT_COMPARABLE = (

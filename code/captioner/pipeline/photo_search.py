@@ -7,11 +7,11 @@ import numpy as np
 
 from captioner.data.dataset import Photo
 from captioner.data.folders import find_images
-from captioner.data.store import Store
 from captioner.data.vectors import unit
 from captioner.encoders.siglip_text import END, SIGLIP, encode_texts, token_ids
 from captioner.errors import CaptionerError
 from captioner.pipeline.prepare import prepare_in_cache
+from captioner.storage.store import Store
 
 
 class Hit(NamedTuple):

@@ -10,12 +10,12 @@ from pathlib import Path
 from captioner.console import notice, progress
 from captioner.data.dataset import Photo
 from captioner.data.images import View, load_image, unreadable
-from captioner.data.shard import Entry, Manifest, Shard, Version, digest, row_keys
-from captioner.data.store import Features, Store
-from captioner.data.table import Table
 from captioner.encoders import Spec, find_spec, load_encoder
 from captioner.errors import CaptionerError
 from captioner.files import cache_dir, locked
+from captioner.storage.shard import Entry, Manifest, Shard, Version, digest, row_keys
+from captioner.storage.store import Features, Store
+from captioner.storage.table import Table
 
 IMAGES_BETWEEN_SAVES = 64
 

@@ -11,7 +11,7 @@ from captioner.data.vectors import unit
 from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
 from captioner.metrics.ranks import RECALL_AT, rank_summary, ranks
-from captioner.options import RANKINGS, RetrievalOptions
+from captioner.options.decoding import RANKINGS, RetrievalOptions
 from captioner.pipeline.evaluate import Split
 from captioner.pipeline.shortlist import log_likelihoods, shortlisted, word_evidence
 

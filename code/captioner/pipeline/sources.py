@@ -4,16 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from captioner.data.corpus import Corpus, CourseCorpus, StoreCorpus
 from captioner.data.course import read_course_pickle
-from captioner.data.dataset import Photo
+from captioner.data.dataset import Origin, Photo
 from captioner.data.readers import read_dataset
-from captioner.data.run import Origin, Run
-from captioner.data.store import Store, is_store
 from captioner.encoders import TRUNK
 from captioner.errors import CaptionerError
 from captioner.locations import DATA, existing
 from captioner.pipeline.prepare import prepare_in_cache
+from captioner.storage.corpus import Corpus, CourseCorpus, StoreCorpus
+from captioner.storage.run import Run
+from captioner.storage.store import Store, is_store
 
 DEFAULT_ENCODER = "siglip"
 PICKLE_SUFFIXES = (".p", ".pkl", ".pickle")

@@ -11,7 +11,9 @@ from typing import Any
 from captioner.data.text import read_text
 from captioner.errors import CaptionerError
 from captioner.locations import existing
-from captioner.options import ENCODER_NAMES, DecodeOptions, check, check_training_options
+from captioner.options.declare import check
+from captioner.options.decoding import DecodeOptions
+from captioner.options.training import ENCODER_NAMES, check_training_options
 
 
 @dataclass(frozen=True)

@@ -11,20 +11,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from captioner.console import notice
-from captioner.data.corpus import Corpus
 from captioner.data.dataset import SPLITS
-from captioner.data.run import Run, is_run
-from captioner.data.shard import digest
-from captioner.data.store import is_store
 from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
 from captioner.files import check_writable
-from captioner.options import Options
+from captioner.options.training import Options
 from captioner.pipeline.assessment import Assessment
 from captioner.pipeline.evaluate import Split
 from captioner.pipeline.sources import DEFAULT_ENCODER, open_corpus, origin_of
 from captioner.pipeline.study import Study, Trial, blaming
 from captioner.pipeline.train import train
+from captioner.storage.corpus import Corpus
+from captioner.storage.run import Run, is_run
+from captioner.storage.shard import digest
+from captioner.storage.store import is_store
 from captioner.training.recipes import choose_options
 
 LONGEST_NAME = 40

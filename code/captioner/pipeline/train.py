@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from captioner.console import notice
-from captioner.data.corpus import Corpus
-from captioner.data.run import Run, claimed, is_run
 from captioner.data.tokenizers import SentencePieceTokenizer, Tokenizer, WordTokenizer
 from captioner.data.vectors import Words
 from captioner.encoders import ENCODERS, TRUNK
 from captioner.errors import CaptionerError
-from captioner.options import Options, check, check_training_options, flag
+from captioner.options.declare import check, flag
+from captioner.options.training import Options, check_training_options
 from captioner.pipeline.sources import check_fit, open_corpus, origin_of
 from captioner.pipeline.words import starting_words
+from captioner.storage.corpus import Corpus
+from captioner.storage.run import Run, claimed, is_run
 from captioner.training.cluster import in_cluster, is_chief
 from captioner.training.recipes import choose_options
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from captioner.console import notice
-from captioner.data.corpus import Corpus
-from captioner.data.run import Run
 from captioner.data.tokenizers import SPECIALS
 from captioner.data.vectors import Vectors, Words, principal_components, read_vectors, train_vectors
 from captioner.encoders.siglip_text import encode_words
 from captioner.errors import CaptionerError
-from captioner.options import flag
+from captioner.options.declare import flag
+from captioner.storage.corpus import Corpus
+from captioner.storage.run import Run
 
 
 def starting_words(run: Run, corpus: Corpus, given: Mapping[str, Any], parent: Run | None) -> Words:

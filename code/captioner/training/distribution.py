@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from captioner.backend import keras, tf
 from captioner.data.batches import Batch
 from captioner.errors import CaptionerError
 from captioner.models.layers import Tensor
 from captioner.models.model import ImageCaptionModel
+from captioner.runtime.backend import keras, tf
 from captioner.training.cluster import in_cluster
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from captioner.data.batches import Examples
 from captioner.errors import CaptionerError
 from captioner.models.model import ImageCaptionModel, Result
-from captioner.options import Options
+from captioner.options.training import Options
 from captioner.training.optimizers import Trapezoid, make_optimizer
 
 ADAPTATION_VECTORS = 25_000

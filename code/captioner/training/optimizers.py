@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from captioner.backend import keras, tf
 from captioner.models.layers import TRAINING_DTYPE, Tensor
+from captioner.runtime.backend import keras, tf
 
 WARM_UP_STEPS = 30
 FALLING_SHARE = 0.7

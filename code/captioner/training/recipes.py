@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from itertools import chain
 from typing import Any
 
-from captioner.data.corpus import Corpus
-from captioner.data.run import Run
 from captioner.data.text import split_words
 from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
-from captioner.options import DECODERS, LEARNING_RATES, Options, check_training_options, flag
+from captioner.options.declare import flag
+from captioner.options.training import DECODERS, LEARNING_RATES, Options, check_training_options
+from captioner.storage.corpus import Corpus
+from captioner.storage.run import Run
 
 # For the course's few epochs over one pooled vector an image.
 COURSE_RECIPES: dict[str, dict[str, Any]] = {

@@ -18,7 +18,7 @@ from captioner.decoding.statistics import usual_max_length
 from captioner.metrics.cider import DocumentFrequencies, cider_d
 from captioner.models.model import ImageCaptionModel
 from captioner.models.stepping import tensorflow_stepper
-from captioner.options import Options
+from captioner.options.training import Options
 from captioner.training.likelihood import check_finite
 
 SAMPLES = 5

@@ -5,17 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from captioner.backend import keras, tf
 from captioner.console import notice
-from captioner.data.corpus import Corpus
-from captioner.data.run import Arrays, Epoch, Run
 from captioner.data.vectors import Words, with_vectors
 from captioner.decoding import Stepper, decode
 from captioner.decoding.statistics import count_statistics, language_of, usual_max_length
 from captioner.metrics import score
 from captioner.models.stepping import tensorflow_stepper
 from captioner.models.weights import build_model, get_weights, parameter_count, set_weights
-from captioner.options import DecodeOptions, Options
+from captioner.options.decoding import DecodeOptions
+from captioner.options.training import Options
+from captioner.runtime.backend import keras, tf
+from captioner.storage.corpus import Corpus
+from captioner.storage.run import Arrays, Epoch, Run
 from captioner.training.cluster import is_chief
 from captioner.training.distribution import DistributedModel, check_in_step, copy_first_replica
 from captioner.training.likelihood import adapt, schedule, train_epochs

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from captioner.console import printable
 from captioner.files import atomic_file
 from captioner.metrics import NAMES, paired_bootstrap
-from captioner.options import flag, foreign_options
+from captioner.options.declare import flag
+from captioner.options.training import foreign_options
 from captioner.pipeline.assessment import Assessment
 from captioner.pipeline.evaluate import NOT_COMPARABLE
 from captioner.pipeline.study import Study

@@ -14,10 +14,10 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from captioner.console import printable
-from captioner.data.run import Run
 from captioner.metrics import NAMES
 from captioner.pipeline.assessment import Assessment
 from captioner.pipeline.caption import Word
+from captioner.storage.run import Run
 from captioner.views.photos import spotlit
 
 WIDTH = 10  # inches

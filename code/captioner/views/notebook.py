@@ -6,13 +6,13 @@ from pathlib import Path
 from IPython.display import HTML, Image
 from matplotlib.figure import Figure
 
-from captioner.data.corpus import Corpus
 from captioner.data.images import open_image
-from captioner.data.run import Run, is_run
 from captioner.errors import CaptionerError
 from captioner.pipeline.assessment import Assessment
 from captioner.pipeline.caption import Captioner
 from captioner.pipeline.sources import check_fit
+from captioner.storage.corpus import Corpus
+from captioner.storage.run import Run, is_run
 from captioner.views.cards import Card, encode_one, render
 from captioner.views.comparison import Table
 from captioner.views.figures import encoded

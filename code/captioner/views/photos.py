@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
-from captioner.data.corpus import CourseCorpus
 from captioner.data.course import read_course_pickle
 from captioner.data.images import open_image
 from captioner.errors import CaptionerError
 from captioner.pipeline.evaluate import Split
+from captioner.storage.corpus import CourseCorpus
 
 SHOWN_SIDE = 480
 SHADE_SIDE = 56

@@ -11,7 +11,7 @@ from werkzeug.exceptions import HTTPException
 
 from captioner.data.images import open_image
 from captioner.errors import CaptionerError
-from captioner.options import DecodeOptions
+from captioner.options.decoding import DecodeOptions
 from captioner.pipeline.caption import Caption, Captioner, Inputs
 from captioner.views.cards import Card, encode_one, render
 

@@ -5,8 +5,8 @@ import os
 import platform
 import sys
 
-from captioner.hardware import core_count
-from captioner.startup import importing_keras
+from captioner.runtime.hardware import core_count
+from captioner.runtime.startup import importing_keras
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

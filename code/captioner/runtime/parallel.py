@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
-from captioner.hardware import core_count
+from captioner.runtime.hardware import core_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -18,9 +18,9 @@ import numpy as np
 
 from captioner.errors import CaptionerError
 from captioner.files import PARTIAL, atomic_file, cache_dir, locked
-from captioner.hardware import core_count, cpu_flags, has_bfloat16
-from captioner.parallel import shares_the_cores
-from captioner.startup import without
+from captioner.runtime.hardware import core_count, cpu_flags, has_bfloat16
+from captioner.runtime.parallel import shares_the_cores
+from captioner.runtime.startup import without
 
 # `import openvino` reports to an analytics service unless its telemetry package cannot be imported.
 # Its converter is slow to import and seldom needed, so that is held back until `_convert`.
@@ -100,7 +100,7 @@ def _core() -> ov.Core:
 
 def _traced(trace: Trace) -> tuple[Any, list]:
     """The function, and its variables, which it does not keep alive itself."""
-    from captioner.backend import tf
+    from captioner.runtime.backend import tf
 
     variables = []
 
@@ -114,7 +114,7 @@ def _traced(trace: Trace) -> tuple[Any, list]:
 
 def _verify(model: ov.CompiledModel, function: Any) -> None:
     """OpenVINO's fusions have been known to miscompute at some sizes only, so each graph is tried once."""
-    from captioner.backend import tf
+    from captioner.runtime.backend import tf
 
     rng, example = np.random.default_rng(0), {}
 
@@ -140,7 +140,7 @@ def _convert(function: Any, exact_convolutions: int) -> ov.Model:
     """An OpenVINO model whose inputs and results carry the names that the traced function gives them."""
     from openvino.tools.ovc import convert_model
 
-    from captioner.backend import tf
+    from captioner.runtime.backend import tf
 
     specs = tf.nest.flatten(function.structured_input_signature)
     specs = [spec for spec in specs if isinstance(spec, tf.TensorSpec)]

@@ -17,11 +17,12 @@ import numpy as np
 import safetensors.numpy
 
 from captioner.console import notice
+from captioner.data.dataset import Origin
 from captioner.data.tokenizers import Tokenizer
 from captioner.errors import CaptionerError
 from captioner.files import PARTIAL, atomic_file, check_writable, locked, writing
 from captioner.locations import MANIFEST, find_run
-from captioner.options import Options
+from captioner.options.training import Options
 
 FORMAT = "captioner run"
 VERSION = 1
@@ -30,16 +31,6 @@ ARRAY_FILES = ("weights", "statistics", "checkpoint")
 OURS = re.compile(rf"({'|'.join(ARRAY_FILES)})-[0-9a-f]{{16}}\.safetensors|\..*{re.escape(PARTIAL)}")
 
 Arrays = dict[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where a run's data was, and what it held."""
-
-    path: str
-    fingerprint: str = ""
-    images: str | None = None
-    limit: int | None = None
 
 
 @dataclass

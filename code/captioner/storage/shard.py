@@ -15,9 +15,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from captioner.data.table import Table
 from captioner.errors import CaptionerError
 from captioner.files import PARTIAL, atomic_file, locked, writing
+from captioner.storage.table import Table
 
 FORMAT = 1
 HEADER, MANIFEST = "encoder.json", "photos.json"

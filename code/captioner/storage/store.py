@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from captioner.data.dataset import Photo
-from captioner.data.shard import Shard, digest, find_shards, row_keys
 from captioner.errors import CaptionerError
+from captioner.storage.shard import Shard, digest, find_shards, row_keys
 
 
 class Features(NamedTuple):

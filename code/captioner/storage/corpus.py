@@ -10,10 +10,10 @@ import numpy as np
 from captioner.data.batches import Examples
 from captioner.data.course import CourseData
 from captioner.data.dataset import Photo
-from captioner.data.store import Features, Store
 from captioner.data.text import split_words
 from captioner.data.tokenizers import CourseTokenizer, Tokenizer
 from captioner.errors import CaptionerError
+from captioner.storage.store import Features, Store
 
 MOST_VALIDATION_IMAGES = 1000
 

@@ -1,12 +1,11 @@
-"""Every option, declared once. Flags, study files and run folders all come from these classes."""
+"""What to train, and how."""
 
-import difflib
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from captioner.errors import CaptionerError
+from captioner.options.declare import check, flag, option
 
 
 class Kind(NamedTuple):
@@ -49,34 +48,8 @@ DECODERS = {
 }
 
 ENCODER_NAMES = ("siglip", "resnet50", "inception_v3", "vgg16")
-RANKINGS = ("I", "T", "T+I", "text-tower")  # for retrieval, from the weakest to the strongest
 OPTIMIZERS = ("shampoo", "adamw", "adam", "rmsprop", "sgd")
 LEARNING_RATES = {"rmsprop": 2e-3, "sgd": 0.5}  # the others take the decoder's own
-
-
-def option(default: Any, help: str, *choices: str, low: float = 0, high: float = math.inf) -> Any:
-    return field(default=default, metadata=dict(help=help, choices=choices, low=low, high=high))
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def check(options_class: Any, values: Mapping[str, Any]) -> None:
-    """Refuse a name that is no option, and a value of the wrong type or out of range."""
-    declared = {f.name: f for f in fields(options_class)}
-    for name, value in values.items():
-        if name not in declared:
-            close = difflib.get_close_matches(name, declared, n=1)
-            raise CaptionerError(f"There is no option '{name}'." + "".join(f" Try '{c}'." for c in close))
-        expected, rules = type(declared[name].default), declared[name].metadata
-        if type(value) is not expected and (type(value), expected) != (int, float):
-            raise CaptionerError(f"{flag(name)} takes a value of type {expected.__name__}, not {value!r}.")
-        if rules["choices"] and value not in rules["choices"]:
-            raise CaptionerError(f"{flag(name)} must be one of {', '.join(rules['choices'])}, not {value!r}.")
-        if expected in (int, float) and not (math.isfinite(value) and rules["low"] <= value <= rules["high"]):
-            limit = f" and at most {rules['high']}" if rules["high"] < math.inf else ""
-            raise CaptionerError(f"{flag(name)} must be at least {rules['low']}{limit}, not {value}.")
 
 
 @dataclass(frozen=True)
@@ -167,33 +140,3 @@ def check_training_options(given: Mapping[str, Any]) -> None:
         raise CaptionerError(f"--type {name} reads the pooled vector alone. Leave out --grid.")
     if given.get("grid") is False and DECODERS[name].needs_grid:
         raise CaptionerError(f"--type {name} needs a feature grid. Leave out --no-grid.")
-
-
-@dataclass(frozen=True)
-class DecodeOptions:
-    """How a caption is searched for."""
-
-    decode: str = option("consensus", "the search", "greedy", "beam", "sample", "consensus", "minds-eye")
-    beam_size: int = option(5, "hypotheses that beam search keeps", low=1, high=100)
-    length_penalty: float = option(0.7, "beam search ranks by log p / length ** this", high=10)
-    temperature: float = option(1.0, "temperature of sampling", low=0.001, high=100)
-    top_k: int = option(0, "sample among this many likeliest words; 0 is all")
-    top_p: float = option(1.0, "sample among the likeliest words that have this mass", low=0.001, high=1)
-    samples: int = option(64, "samples that a consensus is drawn from", low=2, high=1000)
-    consensus_temperature: float = option(0.8, "temperature of those samples", low=0.001, high=100)
-    max_length: int = option(30, "most tokens in a caption; follows the training captions", low=1, high=2000)
-    seed: int = option(0, "seed of sampling", high=2**31 - 1)
-
-    def __post_init__(self) -> None:
-        check(DecodeOptions, vars(self))
-
-
-@dataclass(frozen=True)
-class RetrievalOptions:
-    """How sentences and images are ranked for each other."""
-
-    ranking: str = option("all", "by reconstruction (I), likelihood (T), both, or SigLIP", "all", *RANKINGS)
-    shortlist: int = option(20, "candidates of a query that a large decoder scores in full; 0 is all")
-
-    def __post_init__(self) -> None:
-        check(RetrievalOptions, vars(self))

@@ -1,0 +1,1 @@
+"""How the code meets the machine: start-up, converted graphs, hardware and threads."""
