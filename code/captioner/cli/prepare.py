@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from captioner.cli.dataset_flags import add_dataset_flags, dataset_keywords
 from captioner.console import printable
 from captioner.errors import CaptionerError
 from captioner.options.training import ENCODER_NAMES
@@ -14,7 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", type=Path, metavar="SOURCE", help="a dataset's folder or caption file")
     add("-o", "--output", type=Path, required=True, metavar="STORE", help="the folder to write or update")
-    add("--images", type=Path, metavar="DIR", help="the photos' folder, if they lie apart from the captions")
     add("--encoder", choices=ENCODER_NAMES, default="siglip", help="default: %(default)s")
     add("--no-grid", dest="grid", action="store_false", help="keep one vector an image, and no spatial grid")
     add(
@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--limit", type=int, metavar="N", help="take only N photos")
     add("--shard", type=shard, metavar="I/N", help="do only part I of N, counting from 1")
+    add_dataset_flags(parser)
 
 
 def shard(text: str) -> tuple[int, int]:
@@ -43,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     from captioner.data.readers import read_dataset
     from captioner.pipeline.prepare import prepare
 
-    photos = read_dataset(args.source, args.images, args.limit)
+    photos = read_dataset(args.source, limit=args.limit, **dataset_keywords(args))
     store = prepare(photos, args.output, args.encoder, args.grid, args.augment, args.shard)
     counts = Counter(photo.split for photo in store.photos)
     splits = ", ".join(f"{counts[split]} {split}" for split in SPLITS)

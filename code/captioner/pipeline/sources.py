@@ -1,6 +1,7 @@
 """From whatever the user calls the data (a store, a `data.p` or a dataset) to a corpus."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from captioner.data.readers import read_dataset
 from captioner.encoders import TRUNK
 from captioner.errors import CaptionerError
 from captioner.locations import DATA, existing
+from captioner.options.declare import flag
 from captioner.pipeline.prepare import prepare_in_cache
 from captioner.storage.corpus import Corpus, CourseCorpus, StoreCorpus
 from captioner.storage.run import Run
@@ -19,10 +21,12 @@ DEFAULT_ENCODER = "siglip"
 PICKLE_SUFFIXES = (".p", ".pkl", ".pickle")
 
 
-def origin_of(data: Path | str, images: Path | str | None = None, limit: int | None = None) -> Origin:
-    return Origin(
-        str(Path(data).absolute()), images=str(Path(images).absolute()) if images else None, limit=limit
-    )
+def origin_of(
+    data: Path | str, images: Path | str | None = None, limit: int | None = None, **choices: Any
+) -> Origin:
+    """`choices` are fields of `Choices`."""
+    folder = str(Path(images).absolute()) if images else None
+    return Origin(str(Path(data).absolute()), images=folder, limit=limit, **choices)
 
 
 def open_corpus(origin: Origin, encoder: str | None = None, augment: int = 0) -> Corpus:
@@ -31,14 +35,14 @@ def open_corpus(origin: Origin, encoder: str | None = None, augment: int = 0) ->
     name = encoder.partition(":")[0] if encoder else None
 
     def prepared(photos: list[Photo], name: str) -> Corpus:
-        key = [origin.path, origin.images, origin.limit]
+        key = [origin.path, origin.images, origin.limit, *origin.choices.items()]
         return StoreCorpus(prepare_in_cache(photos, key, name, augment=augment))
 
     if not is_store(path) and path.suffix not in PICKLE_SUFFIXES:
         images = Path(origin.images) if origin.images else None
-        return prepared(read_dataset(path, images, origin.limit), name or DEFAULT_ENCODER)
-    if origin.images or origin.limit:
-        raise CaptionerError(f"{path} holds features already. Leave out --images and --limit.")
+        return prepared(read_dataset(path, images, origin.limit, **origin.choices), name or DEFAULT_ENCODER)
+    if needless := [flag(name) for name in ("images", "limit", *origin.choices) if getattr(origin, name)]:
+        raise CaptionerError(f"{path} holds features already. Leave out {' and '.join(needless)}.")
     corpus = StoreCorpus(Store.open(path)) if is_store(path) else CourseCorpus(read_course_pickle(path), path)
     if name == TRUNK.name:
         existing(corpus.photos[0].path, "the dataset itself, since a fine-tuned encoder reads the photos")

@@ -12,7 +12,9 @@ from captioner.errors import CaptionerError
 CAPTION_FOLDERS = ("annotations", "flickr8k_text")  # these lie beside the photos' folder, not above it
 
 
-def read_dataset(source: Path, images: Path | None = None, limit: int | None = None) -> list[Photo]:
+def read_dataset(
+    source: Path, images: Path | None = None, limit: int | None = None, **choices: str | None
+) -> list[Photo]:
     """The photos of a dataset, each in one split. `images` is their folder, if they lie elsewhere."""
     if limit is not None and limit < 1:
         raise CaptionerError(f"--limit must be at least 1, not {limit}.")
@@ -23,9 +25,9 @@ def read_dataset(source: Path, images: Path | None = None, limit: int | None = N
     return photos if limit is None else splits.limited(photos, limit)
 
 
-def read_photos(source: Path) -> list[Photo]:
+def read_photos(source: Path, images: Path | None = None, **choices: str | None) -> list[Photo]:
     """Every captioned photo in file order, for a caller that has a split rule of its own."""
-    return _photos(source, None)[0]
+    return _photos(source, images)[0]
 
 
 def read_references(path: Path) -> dict[int | str, list[str]]:

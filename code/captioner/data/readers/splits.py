@@ -38,7 +38,10 @@ def completed(photos: Sequence[Photo]) -> list[Photo]:
         if split not in given:
             training = [photo_id for photo_id, its_split in splits.items() if its_split == "train"]
             splits.update(dict.fromkeys(set_aside(training, split), split))
-    return [replace(photo, split=splits[photo.id]) for photo in photos]
+    return [
+        replace(photo, split=splits[photo.id], split_given=splits[photo.id] == photo.split)
+        for photo in photos
+    ]
 
 
 def limited(photos: Sequence[Photo], limit: int) -> list[Photo]:
