@@ -2,10 +2,14 @@
 
 import io
 import random
+import shutil
+import ssl
+import subprocess
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import certifi
 import pytest
 
 from captioner.cli import main
@@ -116,3 +120,24 @@ def test_a_missing_archive(server, capsys):
     server.files.clear()
     assert server.download() == 1
     assert "answered 404" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="there is no openssl to make a certificate")
+def test_a_python_without_certificates_uses_certifis(server, tmp_path, monkeypatch, capsys):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "none"))
+    url = f"https://127.0.0.1:{server.server_port}"
+    download = ["download", "flickr8k", str(tmp_path / "data"), "--url", url]
+
+    assert main(download) == 1
+    errors = capsys.readouterr().err
+    assert "SSL_CERT_FILE" in errors and "again" not in errors
+    monkeypatch.setattr(certifi, "where", lambda: str(certificate))
+    assert main(download) == 0
+    assert_complete(tmp_path / "data")

@@ -4,12 +4,15 @@ import filecmp
 import http.client
 import math
 import shutil
+import ssl
 import urllib.error
 import urllib.request
 import zipfile
 import zlib
 from http import HTTPStatus
 from pathlib import Path, PureWindowsPath
+
+import certifi
 
 from captioner.console import notice, progress
 from captioner.errors import CaptionerError
@@ -45,7 +48,7 @@ def fetch(url: str, path: Path) -> None:
     have = part.stat().st_size if part.exists() else 0
     request = urllib.request.Request(url, headers={"Range": f"bytes={have}-"} if have else {})
     try:
-        with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS) as response:
+        with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS, context=_tls_context()) as response:
             _save(response, part)
     except urllib.error.HTTPError as error:
         if not (have and error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):  # else we have it all
@@ -54,8 +57,20 @@ def fetch(url: str, path: Path) -> None:
             ) from error
     except (OSError, http.client.HTTPException) as error:
         reason = getattr(error, "reason", error)
+        if isinstance(reason, ssl.SSLCertVerificationError):
+            raise CaptionerError(
+                f"The certificate of {url} is not trusted: {reason.verify_message}. If your network has "
+                "certificates of its own, set SSL_CERT_FILE to their file. Or name a mirror with --url."
+            ) from error
         raise CaptionerError(f"Cannot fetch {url}: {reason}. Run the command again to resume.") from error
     part.replace(path)
+
+
+def _tls_context() -> ssl.SSLContext:
+    """Trusts the system's certificates and Mozilla's, since python.org's Python for macOS comes with none."""
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())
+    return context
 
 
 def _save(response: http.client.HTTPResponse, part: Path) -> None:
