@@ -7,7 +7,7 @@ import pytest
 
 from captioner.errors import CaptionerError
 from captioner.runtime.backend import keras, tf
-from captioner.runtime.graphs import cached_graph
+from captioner.runtime.graphs import Precision, cached_graph
 from captioner.runtime.hardware import has_bfloat16
 from captioner.runtime.parallel import parallel_map
 
@@ -38,8 +38,8 @@ def never():
 
 @pytest.mark.parametrize("many", [parallel_map, ThreadPoolExecutor(4).map])
 def test_a_cached_graph_computes_its_function_from_many_threads(many):
-    cached_graph("dense", trace, exact=True)
-    graph = cached_graph("dense", never, exact=True)
+    cached_graph("dense", trace)
+    graph = cached_graph("dense", never)
     inputs = [{"x": X[: 1 + i % 5] * i, "kept": np.arange(1 + i), "extra": X} for i in range(40)]
     for given, got in zip(inputs, many(graph, inputs), strict=True):
         y = given["x"] @ KERNEL
@@ -49,17 +49,20 @@ def test_a_cached_graph_computes_its_function_from_many_threads(many):
 
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:999], lambda b: b[:2000] + b"??" + b[2002:]])
 def test_a_damaged_entry_is_rebuilt(tmp_path, damage):
-    cached_graph("dense", trace, exact=True)
+    cached_graph("dense", trace)
     (blob,) = tmp_path.rglob("*.blob")
     blob.write_bytes(damaged := damage(blob.read_bytes()))
-    y = cached_graph("dense", trace, exact=True)({"x": X, "kept": np.arange(2)})["y"]
+    y = cached_graph("dense", trace)({"x": X, "kept": np.arange(2)})["y"]
     np.testing.assert_allclose(y, X @ KERNEL, atol=1e-4)
     assert blob.read_bytes() != damaged
 
 
 def test_precision_follows_the_processor_and_the_variable(monkeypatch):
     def error():
-        return np.abs(cached_graph("dense", trace)({"x": X, "kept": np.arange(2)})["y"] - X @ KERNEL).max()
+        return np.abs(
+            cached_graph("dense", trace, Precision(has_bfloat16()))({"x": X, "kept": np.arange(2)})["y"]
+            - X @ KERNEL
+        ).max()
 
     assert (error() > 1e-4) == has_bfloat16()
     monkeypatch.setenv("CAPTIONER_PRECISION", "float32")
@@ -73,7 +76,7 @@ def test_a_warm_graph_needs_no_tensorflow_and_telemetry_never_loads():
     cached_graph("dense", trace)
     script = """
 import sys
-from captioner.runtime.graphs import cached_graph
+from captioner.runtime.graphs import Precision, cached_graph
 cached_graph("dense", None)
 assert "tensorflow" not in sys.modules
 assert sys.modules["openvino_telemetry"] is None

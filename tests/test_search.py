@@ -197,7 +197,7 @@ def test_an_ensemble_averages_probabilities():
     ours = decode(Ensemble([first, second]), [images, images + 10], PLAIN, options, range(4))
     expected = decode(Alphabet(mean), images, PLAIN, options, range(4))
     for own, other in zip(ours, expected, strict=True):
-        assert dict(own) == pytest.approx(dict(other), rel=1e-4)
+        assert {c.tokens: c.score for c in own} == pytest.approx({c.tokens: c.score for c in other}, rel=1e-4)
 
 
 def test_replay_gives_the_step_that_predicts_each_token():

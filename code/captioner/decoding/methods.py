@@ -22,6 +22,7 @@ MINDS_EYE_SAMPLES = 100  # as in Chen and Zitnick
 class Candidate(NamedTuple):
     tokens: Caption  # without the start and end tokens
     score: float  # higher is better; its scale depends on the method
+    confidence: float  # from 0 to 1
 
 
 def decode(
@@ -114,15 +115,19 @@ def _words(path: Path, language: Language) -> Caption:
 def _ranked(paths: list[Path], language: Language, score: Callable[[Path], float]) -> list[Candidate]:
     """The distinct captions, best first. Those cut off, then those ending badly, serve if no others do."""
     blank, bad_endings = set(language.blank.tolist()), set(language.bad_endings.tolist())
-    by_flaw: dict[tuple[bool, bool], dict[Caption, float]] = {}
+    by_flaw: dict[tuple[bool, bool], dict[Caption, Candidate]] = {}
     for path in paths:
         words = _words(path, language)
         if visible := [word for word in words if word not in blank]:
             flaw = (visible[-1] in bad_endings, path.tokens[-1] != language.end)
-            by_flaw.setdefault(flaw, {})[words] = score(path)
+            by_flaw.setdefault(flaw, {})[words] = Candidate(words, score(path), _confidence(path))
     if not by_flaw:
         raise CaptionerError("the model knows no word to say: train it on more captions")
-    return _best_first([Candidate(*item) for item in by_flaw[min(by_flaw)].items()])
+    return _best_first(list(by_flaw[min(by_flaw)].values()))
+
+
+def _confidence(path: Path) -> float:
+    return float(np.exp(path.log_prob / len(path.tokens)))
 
 
 def _by_consensus(
@@ -133,8 +138,10 @@ def _by_consensus(
     drawn, searched = ([[_words(p, language) for p in paths] for paths in each] for each in (samples, beams))
     scores = agreement(captions, drawn, searched, language.frequencies)
     return [
-        _best_first([Candidate(*pair) for pair in zip(own, score.round(6).tolist(), strict=True)])
-        for own, score in zip(captions, scores, strict=True)
+        _best_first(
+            [one._replace(score=round(float(score), 6)) for one, score in zip(pool, own, strict=True)]
+        )
+        for pool, own in zip(pools, scores, strict=True)
     ]
 
 

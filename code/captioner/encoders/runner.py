@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from captioner.console import notice
-from captioner.runtime.hardware import has_gpu_driver
+from captioner.runtime.hardware import has_bfloat16, has_gpu_driver, has_vnni
 from captioner.runtime.parallel import Item, Result, parallel_map
-
-NETWORKS_VERSION = 1  # raise it when a network's code changes, so that cached graphs are converted anew
+from captioner.runtime.source import source_digest
 
 Network = Callable[[np.ndarray], dict[str, np.ndarray]]  # of one example, with no batch axis
 
@@ -48,10 +47,12 @@ class Runner:
             if HAS_GPU:
                 return self._function()
 
-        from captioner.runtime.graphs import cached_graph
+        from captioner.runtime.graphs import Precision, cached_graph
 
-        key = f"{self._name} {NETWORKS_VERSION}"
-        return cached_graph(key, self._trace, exact_convolutions=self._exact_convolutions)
+        precision = Precision(has_bfloat16(), self._exact_convolutions * has_bfloat16())
+        if self._name.startswith("siglip") and has_vnni():
+            precision = Precision(eight_bit=True)
+        return cached_graph(f"{self._name} {source_digest('encoders')}", self._trace, precision, "encoders")
 
     def _trace(self) -> Any:
         notice(f"Converting {self._name} for this processor. That is needed only once.")

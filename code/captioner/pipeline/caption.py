@@ -22,11 +22,11 @@ from captioner.options.declare import check
 from captioner.options.decoding import DecodeOptions
 from captioner.runtime.graphs import cached_graph
 from captioner.runtime.parallel import Item, Result, parallel_map
+from captioner.runtime.source import source_digest
 from captioner.storage.corpus import decoder_input
 from captioner.storage.run import Run, arrays_digest
 from captioner.storage.store import Features
 
-DECODERS_VERSION = 2  # raise it when a decoder's code changes, so that cached graphs are converted anew
 HYPOTHESES_TOGETHER = 300  # more would leave the processor's cache, and fewer would wait on Python
 MOST_IMAGES_TOGETHER = 32
 
@@ -38,6 +38,7 @@ class Caption(NamedTuple):
     text: str  # a proper sentence
     tokens: tuple[int, ...]
     score: float  # higher is better; its scale depends on the search
+    confidence: float  # from 0 to 1, on one scale for every search
 
 
 class Word(NamedTuple):
@@ -105,7 +106,7 @@ class Captioner:
         """Each image's candidates, best first. Its random draws are seeded by its own features."""
         seeds = [zlib.crc32(features[0].astype(np.float16).tobytes()) for features in inputs[0]]
         return [
-            [Caption(sentence(self.tokenizer.decode(tokens)), tokens, score) for tokens, score in candidates]
+            [Caption(sentence(self.tokenizer.decode(found.tokens)), *found) for found in candidates]
             for candidates in decode(self.stepper, self.stepper_input(inputs), self.language, options, seeds)
         ]
 
@@ -170,10 +171,11 @@ def graph_stepper(run: Run) -> FunctionStepper:
 
         return getattr(stepping, f"trace_{name}")(decoder())
 
-    key = f"{DECODERS_VERSION} {run.options.type} {run.options.architecture} {arrays_digest(run.weights)}"
+    source = source_digest("models")
+    key = f"{source} {run.options.type} {run.options.architecture} {arrays_digest(run.weights)}"
     return FunctionStepper(
-        cached_graph(f"start {key}", lambda: trace("start"), exact=True),
-        cached_graph(f"step {key}", lambda: trace("step"), exact=True),
+        cached_graph(f"start {key}", lambda: trace("start")),
+        cached_graph(f"step {key}", lambda: trace("step")),
     )
 
 

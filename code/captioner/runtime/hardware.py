@@ -20,10 +20,19 @@ def cpu_flags() -> frozenset[str]:
 
 def has_bfloat16() -> bool:
     """Whether to compute in bfloat16: the CPU has it natively, and the user has not asked for float32."""
+    return _may_use("avx512_bf16", "amx_bf16")
+
+
+def has_vnni() -> bool:
+    """The same for the instructions that sum eight-bit products in 32 bits."""
+    return _may_use("avx512_vnni", "avx_vnni")
+
+
+def _may_use(*flags: str) -> bool:
     wanted = os.environ.get("CAPTIONER_PRECISION") or "auto"
     if wanted not in ("auto", "float32"):
         raise CaptionerError(f"CAPTIONER_PRECISION is {wanted!r}. Set it to float32 or auto.")
-    return wanted == "auto" and bool(cpu_flags() & {"avx512_bf16", "amx_bf16"})
+    return wanted == "auto" and not cpu_flags().isdisjoint(flags)
 
 
 def has_gpu_driver() -> bool:
