@@ -13,7 +13,7 @@ from captioner.errors import CaptionerError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 CORPUS = ["A dog's t-shirt.", "A dog runs", "A cat runs, café", "一只狗在跑。", "कुत्ता दौड़ रहा है।", "น้ำ"]
-DECODED = ["a dog's t-shirt", "a dog runs", "a cat runs café", "一只狗在跑", "कुत्ता दौड़ रहा है", "น้ำ"]
+DECODED = ["a dog's t-shirt", "a dog runs", "a cat runs, café", "一只狗在跑", "कुत्ता दौड़ रहा है", "น้ำ"]
 
 
 @pytest.fixture(scope="module", params=["words", "sentencepiece"])
@@ -93,6 +93,41 @@ def test_word_order_threshold_and_extension():
     assert tokenizer.pieces == ["<pad>", "<start>", "<end>", "<unk>", "b", "a"]
     assert tokenizer.encode("A c") == [5, 3]
     assert tokenizer.extended(["a a a z z c"], 2).pieces == [*tokenizer.pieces, "z"]
+
+
+@pytest.mark.parametrize("fit", [lambda texts: WordTokenizer.fit(texts, 1), SentencePieceTokenizer.fit])
+@pytest.mark.parametrize(
+    "caption",
+    [
+        "A room with a TV, a lamp and a sofa.",
+        "ACME photo: a dog in London's rain, Nikon D750, natural light.",
+        'A sign (red) that says "stop" - at f/2.8; 50% of 1,000 cats & dogs.',
+        "A dog runs. It is wet.",
+        "Ein Hund läuft über die Straße, ganz nass.",
+        "一只狗，在跑。",
+    ],
+)
+def test_case_and_inner_punctuation_survive(fit, caption):
+    tokenizer = Tokenizer.from_json(json.loads(json.dumps(fit([caption]).to_json())))
+    assert sentence(tokenizer.decode(tokenizer.encode(caption))) == caption
+
+
+def test_a_word_is_written_as_most_captions_write_it():
+    tokenizer = WordTokenizer.fit(["A TV is on", "The TV is On", "a tv is on", "THE TV IS ON"], 1)
+    assert tokenizer.decode(tokenizer.encode("The tv is On")) == "the TV is on"
+    assert tokenizer.extended(["a tv"], 1).decode(tokenizer.encode("tv")) == "TV"
+    assert tokenizer.extended(["a tv", "my tv"], 1).decode(tokenizer.encode("tv")) == "tv"
+
+
+def test_marks_are_set_as_people_set_them():
+    tokenizer = WordTokenizer.fit(['A dog , a " cat " ( and a cow ) .'], 1)
+    assert tokenizer.decode(tokenizer.encode('a dog , a " cat "')) == 'a dog, a "cat"'
+    assert tokenizer.decode(tokenizer.encode('a ( dog and a " cat')) == "a dog and a cat"
+
+
+def test_a_vocabulary_without_marks_passes_over_them():
+    tokenizer = WordTokenizer.fit(["a dog a cat"], 1)
+    assert tokenizer.encode("A dog, a cat") == tokenizer.encode("a dog a cat")
 
 
 def test_sentencepiece_is_quiet_repeatable_and_spells_new_words(capfd):
