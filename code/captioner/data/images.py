@@ -1,46 +1,22 @@
-"""Turning any image file into upright RGB pixels."""
+"""Turning any image into upright sRGB pixels."""
 
-import io
 import random
-import threading
-import warnings
+import struct
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-import pillow_heif
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps
 
-from captioner.errors import CaptionerError
+from captioner.data.colours import Colours
+from captioner.data.image_files import IMAGE_SUFFIXES, ImageSource, read_image
 
-FORMATS = {
-    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
-    "PNG": (".png",),
-    "GIF": (".gif",),
-    "BMP": (".bmp",),
-    "HEIF": (".heic", ".heif"),
-    "WEBP": (".webp",),
-    "TIFF": (".tif", ".tiff"),
-    "AVIF": (".avif",),
-}
-IMAGE_SUFFIXES = frozenset(suffix for suffixes in FORMATS.values() for suffix in suffixes)
+__all__ = ["IMAGE_SUFFIXES", "ImageSource", "View", "is_corrected", "load_image", "open_image"]
 
-MAX_PIXELS = 250_000_000
-MAX_SIDE = 100_000
-PIXELS_AT_ONCE = 100_000_000  # being decoded, over all threads; a larger image is decoded alone
 PIXELS_IN_A_BAND = 1_000_000
 OVERSAMPLING = 2  # quick shrinking stops at this multiple of the wanted size, and bicubic does the rest
 SMALLEST_CROP = 0.8  # of each side
-
-pillow_heif.register_heif_opener()
-Image.core.set_block_size(64 << 20)  # malloc would keep smaller blocks, for each thread, once they are freed
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow warns above this, and refuses twice as much
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # about metadata that we do not use
-
-ImageSource = Path | bytes | Image.Image
 
 
 class View(NamedTuple):
@@ -67,6 +43,11 @@ def open_image(source: ImageSource, longest: int) -> Image.Image:
     return image
 
 
+def is_corrected(source: ImageSource) -> bool:
+    """Whether a colour profile or a deep grey's range changes its pixels. Others are not decoded."""
+    return read_image(source, lambda image: Colours(image, _bands(image)).corrected)
+
+
 def _crop_box(width: int, height: int, seed: str) -> tuple[float, float, float, float]:
     rng = random.Random(seed)
     across, down = (side * rng.uniform(SMALLEST_CROP, 1) for side in (width, height))
@@ -75,79 +56,33 @@ def _crop_box(width: int, height: int, seed: str) -> tuple[float, float, float, 
 
 
 def _decode(source: ImageSource, side: int, squash: bool) -> Image.Image:
-    """An upright RGB copy, shrunk by whole factors: each side towards `side`, or else both as the longer."""
-    name = source if isinstance(source, Path) else "The image"
-    try:
-        if isinstance(source, Image.Image):
-            return _shrink(source, side, squash)
-        if isinstance(source, Path) and source.exists() and not source.is_file():
-            raise OSError("it is not a file")
-        with (
-            source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file,
-            Image.open(file, formats=list(FORMATS)) as image,
-            _budget.spend(image.width * image.height),
-            closing(image),  # frees the pixels before another thread may use their share
-        ):
+    def job(image: Image.Image) -> Image.Image:
+        if image is not source:  # a caller's image is left as it is
             image.draft(None, (side, side))  # JPEG can decode at a half, a quarter or an eighth
-            return _shrink(image, side, squash)
-    except Image.DecompressionBombError:
-        raise CaptionerError(f"{name} has over {MAX_PIXELS // 10**6} megapixels. Scale it down.") from None
-    except UnidentifiedImageError:
-        raise CaptionerError(f"{name} is damaged, or is not one of {', '.join(FORMATS)}.") from None
-    except Exception as error:  # each decoder has its own exceptions for a damaged file
-        raise unreadable(name, error) from error
+        return _shrink(image, side, squash)
 
-
-def unreadable(name: object, error: Exception) -> CaptionerError:
-    cause = getattr(error, "strerror", None) or str(error).strip(" .\n") or type(error).__name__
-    return CaptionerError(f"{name} cannot be read: {cause}.")
+    return read_image(source, job)
 
 
 def _shrink(image: Image.Image, side: int, squash: bool) -> Image.Image:
-    """Works in bands, so that a huge image is never held twice."""
-    if max(image.size) > MAX_SIDE:
-        raise ValueError(f"it has a side of over {MAX_SIDE:,} pixels")
+    """An upright sRGB copy, shrunk by whole factors: each side towards `side`, or else both as the longer."""
     image.load()
-    width, height = image.size
+    colours = Colours(image, _bands(image))
     across, down = (max(1, (own if squash else max(image.size)) // side) for own in image.size)
-    small = Image.new("RGB", (-(-width // across), -(-height // down)))
-    band = down * max(1, PIXELS_IN_A_BAND // (width * down))
-    for top in range(0, height, band):
-        rows = _to_rgb(image.crop((0, top, width, min(top + band, height))))
-        small.paste(rows.reduce((across, down)), (0, top // down))
-    small.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
+    small = Image.new("RGB", (-(-image.width // across), -(-image.height // down)))
+    top = 0
+    for band in _bands(image, down):
+        small.paste(colours.to_rgb(band, (across, down)), (0, top // down))
+        top += band.height
+    with suppress(SyntaxError, ValueError, struct.error):  # viewers ignore damaged EXIF data too
+        small.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
     ImageOps.exif_transpose(small, in_place=True)
     return small
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    """Deep greys are scaled to 8 bits, where Pillow would clip them. Transparency shows white."""
-    if image.mode.startswith(("I", "F")):
-        white = 1 if image.mode == "F" else 65535
-        image = Image.fromarray((np.asarray(image) / white * 255).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-class _PixelBudget:
-    """Makes threads wait while too many pixels are being decoded."""
-
-    def __init__(self) -> None:
-        self._spent = 0
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def spend(self, pixels: int) -> Iterator[None]:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._spent or self._spent + pixels <= PIXELS_AT_ONCE)
-            self._spent += pixels
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._spent -= pixels
-                self._changed.notify_all()
-
-
-_budget = _PixelBudget()
+def _bands(image: Image.Image, multiple: int = 1) -> Iterator[Image.Image]:
+    """Strips whose height is a `multiple` of rows, so that a huge image is never held twice."""
+    image.load()
+    rows = multiple * max(1, PIXELS_IN_A_BAND // (image.width * multiple))
+    for top in range(0, image.height, rows):
+        yield image.crop((0, top, image.width, min(top + rows, image.height)))
