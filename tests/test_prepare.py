@@ -214,6 +214,7 @@ def grow_until_killed(folder, output):
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_killed_at_twenty_random_moments(photos, output, tmp_path):
     prepare(photos, output)
     moments = random.Random(0)

@@ -9,16 +9,20 @@ from typing import Any, cast
 import numpy as np
 
 from captioner.console import notice, progress
-from captioner.data.dataset import Photo
+from captioner.data.dataset import CHOICE_NAMES, Photo
 from captioner.decoding.forcing import force
 from captioner.errors import CaptionerError
 from captioner.metrics import Scores, score
+from captioner.options.declare import flag
 from captioner.pipeline.caption import Caption, Captioner, Inputs, RunLike
 from captioner.pipeline.sources import corpus_of, origin_of
 from captioner.runtime.parallel import Result
 from captioner.storage.corpus import Corpus
+from captioner.storage.seen import has_seen
 
 IMAGES_IN_A_CHUNK = 25
+HELD_OUT = "held-out"  # in place of a split: all the photos that the model has not seen
+SEEN_AS = {"train": "the model was trained on them", "val": "the model was validated on them"}
 NOT_COMPARABLE = (
     "This data.p has no raw captions, so its references hold <unk> and lack one-letter words. "
     "These scores are not comparable with published ones."
@@ -44,39 +48,54 @@ class Split:
 
     def __init__(self, captioner: Captioner, corpora: Sequence[Corpus], name: str) -> None:
         self.captioner, self.corpora, self.corpus = captioner, corpora, corpora[0]
-        if len({tuple(corpus.photos[i].id for i in corpus.split(name)) for corpus in corpora}) > 1:
+        self.name = name
+        members = [np.arange(len(c.photos)) if name == HELD_OUT else c.split(name) for c in corpora]
+        ids = {tuple(c.photos[i].id for i in own) for c, own in zip(corpora, members, strict=True)}
+        if len(ids) > 1:
             raise CaptionerError("The runs were trained on different photos. Give them the same --data.")
-        unseen = slice(None) if name == "train" else self._unseen(name)
-        self._images_in = [corpus.split(name)[unseen] for corpus in corpora]
+        self.left_out: dict[str, int] = {}  # how many photos, for each reason
+        if name != HELD_OUT and (shared := len(self.corpus.members(name)) - len(members[0])):
+            self.left_out["they are also in another split"] = shared
+        unseen = self._unseen(members[0])
+        self._images_in = [own[unseen] for own in members]
         self.images = self._images_in[0]
         self.photos = [self.corpus.photos[image] for image in self.images]
 
-    def _unseen(self, name: str) -> np.ndarray:
-        """Another split of the same dataset, such as the course's, may have trained on this one's photos."""
-        trained_on = np.concatenate([run.seen_photos for run in self.captioner.runs])
-        seen = np.isin(self.corpus.marks(self.corpus.split(name)), trained_on)
-        if seen.all():
-            raise CaptionerError(f"The model was trained on all the {name} photos of {self.corpus.path}.")
-        if seen.any():
-            notice(
-                f"Leaving out {seen.sum():,} of the {len(seen):,} {name} photos: "
-                "the model was trained on them."
-            )
-        return ~seen
+    def _unseen(self, images: np.ndarray) -> np.ndarray:
+        """Which of `images` are new to the model. It may know them from other data, under other names."""
+        unseen = np.ones(len(images), bool)
+        what = "photos" if self.name == HELD_OUT else f"{self.name} photos"
+        for role in {"train": [], "val": ["train"]}.get(self.name, ["train", "val"]):
+            by_run = [has_seen(run.statistics, role, self.corpus, images) for run in self.captioner.runs]
+            seen = unseen & np.any(by_run, axis=0)
+            unseen &= ~seen
+            if not unseen.any():
+                used = "trained" if role == "train" else "trained or validated"
+                raise CaptionerError(
+                    f"The model was {used} on all the {what} of {self.corpus.path}, or on copies of them. "
+                    "Give it photos that it has not seen."
+                )
+            if seen.any():
+                self.left_out[SEEN_AS[role]] = int(seen.sum())
+                notice(f"Leaving out {seen.sum():,} of the {len(images):,} {what}: {SEEN_AS[role]}.")
+        return unseen
 
     @classmethod
     def open(
         cls,
         run: RunLike | Sequence[RunLike] | None,
         data: Path | str | None = None,
-        split: str = "test",
+        split: str | None = None,
         images: Path | str | None = None,
+        **choices: str,
     ) -> "Split":
+        """`choices` say how to read a dataset. Without a `split`, `_default_split` chooses."""
         captioner = Captioner.load(run)
-        if images and not data:
-            raise CaptionerError("--images goes with --data. Give both.")
-        origin = origin_of(data, images) if data else None
-        return cls(captioner, [corpus_of(member, origin) for member in captioner.runs], split)
+        if not data and (given := ["images"] if images else list(choices)):
+            raise CaptionerError(f"{flag(given[0])} goes with --data. Give both.")
+        origin = origin_of(data, images, **choices) if data else None
+        corpora = [corpus_of(member, origin) for member in captioner.runs]
+        return cls(captioner, corpora, split or _default_split(captioner, corpora[0]))
 
     def inputs(self, chosen: np.ndarray) -> Inputs:
         """The features of `photos[chosen]`."""
@@ -117,11 +136,25 @@ class Split:
         return Evaluation(self.photos, captions, self.score(captions), *fit, self.corpus.has_raw_captions)
 
 
+def _default_split(captioner: Captioner, corpus: Corpus) -> str:
+    """The test split, unless this is new data that has none of its own. Drawing one would waste the rest."""
+    given = {photo.split for photo in corpus.photos if photo.split_given}
+    is_own_data = any(run.origin and run.origin.fingerprint == corpus.fingerprint for run in captioner.runs)
+    if is_own_data or "test" in given:
+        return "test"
+    if "val" in given:
+        notice(f"{corpus.path} has no test split, so its val split is scored.")
+        return "val"
+    return HELD_OUT
+
+
 def evaluate(
     run: RunLike | Sequence[RunLike] | None,
     data: Path | str | None = None,
-    split: str = "test",
+    split: str | None = None,
+    images: Path | str | None = None,
     **options: Any,
 ) -> Evaluation:
-    """Score a run, or several as an ensemble. `options` are fields of `DecodeOptions`."""
-    return Split.open(run, data, split).evaluate(**options)
+    """Score a run, or several as an ensemble. `options` are fields of `DecodeOptions` and of `Choices`."""
+    choices = {name: options.pop(name) for name in CHOICE_NAMES if name in options}
+    return Split.open(run, data, split, images, **choices).evaluate(**options)

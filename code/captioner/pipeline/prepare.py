@@ -1,20 +1,25 @@
 """From photos to a store, computing only the features that it does not hold yet."""
 
 import hashlib
+import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from captioner.console import notice, progress
 from captioner.data.dataset import Photo
-from captioner.data.images import View, load_image, unreadable
+from captioner.data.fingerprints import fingerprint
+from captioner.data.image_files import check_is_file, unreadable
+from captioner.data.images import View, is_corrected
 from captioner.encoders import Spec, find_spec, load_encoder
 from captioner.errors import CaptionerError
-from captioner.files import cache_dir, locked
+from captioner.files import atomic_file, cache_dir, locked
+from captioner.runtime.parallel import parallel_map
+from captioner.runtime.source import source_digest
 from captioner.storage.shard import Entry, Manifest, Shard, Version, digest, row_keys
-from captioner.storage.store import Features, Store
+from captioner.storage.store import Features, Store, is_in_place
 from captioner.storage.table import Table
 
 IMAGES_BETWEEN_SAVES = 64
@@ -27,11 +32,13 @@ def prepare(
     grid: bool = True,
     augment: int = 0,
     shard: tuple[int, int] | None = None,
+    limit: int | None = None,
 ) -> Store:
     """Bring the store at `output` up to date, with `augment` extra views of each training photo.
 
     `shard=(i, n)` does every n-th photo from the i-th, counting from 1, and returns that part alone.
-    Images that cannot be read are reported and left out.
+    Images that cannot be read are reported and left out. The rows that no photo uses any more are
+    dropped, unless `limit` says that `photos` are only so many of the dataset's.
     """
     spec = find_spec(encoder)
     part = Shard(output, *(shard or (1, 1)))
@@ -52,7 +59,13 @@ def prepare(
         if not whole and len(photos) >= part.number:
             raise CaptionerError("None of the images could be read. Check the files named above.")
         dataset = digest([(photo.id, photo.split, photo.captions) for photo in photos])
-        part.commit(Manifest(dataset, list(tables), views, whole))
+        skipped = len(photos[part.number - 1 :: part.total]) - len(whole)
+        part.commit(Manifest(dataset, list(tables), views, whole, limit, skipped))
+        if limit is None:
+            try:
+                part.reclaim([entry.version for entry in whole])
+            except CaptionerError as error:  # such as a full disk; the store itself is whole
+                notice(f"{output} keeps its unused rows for now. {error}")
         return Store([part])
 
 
@@ -69,55 +82,107 @@ def prepare_in_cache(
         return prepare(photos, folder, encoder, grid, augment)
 
 
+def open_store(path: Path) -> Store:
+    """The store, unchanged on disk. What format 1 holds of misread pixels is encoded anew, into the cache."""
+    store = Store.open(path)
+    if store.has_fingerprints:
+        return store
+    if misread := _misread([entry for entry in store.entries if not entry.version.fingerprint]):
+        photos = [Photo(Path(entry.path), entry.split, (), entry.position) for entry in misread]
+        encoder = store.encoder.partition(":")[0]
+        mended = prepare_in_cache(photos, store.fingerprint, encoder, store.has_grid, store.views - 1)
+        indices = {entry.position: index for index, entry in enumerate(store.entries)}
+        store.replace_features([indices[int(photo.id)] for photo in mended.photos], mended)
+    return store
+
+
+def _misread(entries: Sequence[Entry]) -> list[Entry]:
+    """Those of format 1 whose colours are read differently now. Finding them opens every file, once."""
+    present = list(filter(is_in_place, entries))
+    if not present:
+        return []
+
+    def is_misread(entry: Entry) -> bool:
+        try:
+            return is_corrected(entry.path) and _file_digest(Path(entry.path)) == entry.version.digest
+        except CaptionerError:
+            return False
+
+    key = digest([source_digest("data/colours.py"), [entry.version.digest for entry in present]])
+    record = cache_dir("stores") / f"misread-{key}.json"
+    try:
+        indices = json.loads(record.read_bytes())
+    except (FileNotFoundError, ValueError):
+        indices = [i for i, entry in enumerate(progress(present, "Checking images")) if is_misread(entry)]
+        with atomic_file(record) as scratch:
+            scratch.write_text(json.dumps(indices))
+    return [present[i] for i in indices]
+
+
 def _entries(photos: list[Photo], part: Shard) -> Iterator[Entry]:
-    """The shard's share of `photos`, each with the present version of its file."""
+    """The readable photos in the shard's share, each with the present version of its file."""
     known = {}
     with suppress(CaptionerError):  # without a manifest, every file is read again
         known = {entry.path: entry.version for entry in part.manifest().entries}
-    for position in progress(range(part.number - 1, len(photos), part.total), "Checking images"):
-        photo = photos[position]
-        path = photo.path.absolute()
-        try:
-            version = _version(path, known.get(str(path)))
-        except OSError as error:
-            _skip(unreadable(path, error))
+    positions = range(part.number - 1, len(photos), part.total)
+    paths = [photos[position].path.absolute() for position in positions]
+    versions: dict[Path, Version | CaptionerError] = {
+        path: known[str(path)] for path in paths if _is_unchanged(path, known.get(str(path)))
+    }
+    others = [path for path in paths if path not in versions]
+    found = progress(parallel_map(_version, others), "Checking images", len(others))
+    versions.update(zip(others, found, strict=True))
+    for position, path in zip(positions, paths, strict=True):
+        photo, version = photos[position], versions[path]
+        if isinstance(version, CaptionerError):
+            _skip(version)
         else:
-            yield Entry(position, str(path), photo.split, photo.captions, photo.id, version)
+            yield Entry(
+                position, str(path), photo.split, photo.captions, photo.id, version, photo.split_given
+            )
 
 
-def _version(path: Path, known: Version | None) -> Version:
+def _is_unchanged(path: Path, known: Version | None) -> bool:
+    try:
+        status = _size_and_times(path)
+    except OSError:
+        return False
+    return bool(known and known.fingerprint and status == (known.size, known.changed, known.modified))
+
+
+def _version(path: Path) -> Version | CaptionerError:
+    try:
+        check_is_file(path)
+        size, changed, modified = _size_and_times(path)  # first, so that an edit from now on is noticed later
+        return Version(_file_digest(path), size, changed, modified, fingerprint(path), is_corrected(path))
+    except OSError as error:
+        return unreadable(path, error)
+    except CaptionerError as error:
+        return CaptionerError(*error.args)  # without the traceback, which holds on to the pixels
+
+
+def _size_and_times(path: Path) -> tuple[int, int, int]:
     status = path.stat()
-    if known and (known.size, known.changed) == (status.st_size, status.st_ctime_ns):
-        return known
-    if not path.is_file():
-        raise OSError("it is not a file")
+    return status.st_size, status.st_ctime_ns, status.st_mtime_ns
+
+
+def _file_digest(path: Path) -> str:
     with path.open("rb") as file:
-        content = hashlib.file_digest(file, "sha256").hexdigest()[:32]
-    return Version(content, status.st_size, status.st_ctime_ns)
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def _extract(wanted: list[tuple[str, View]], spec: Spec, tables: dict[str, Table]) -> None:
     """Encode the `wanted` views, and save them under their keys as they come."""
-    encoded = progress(_encode([view for _, view in wanted], spec), "Encoding", len(wanted))
-    results = zip(wanted, encoded, strict=True)
+    if not wanted:
+        return
+    encoded = load_encoder(spec.name).encode_images([view for _, view in wanted])
+    results = zip(wanted, progress(encoded, "Encoding", len(wanted)), strict=True)
     while chunk := list(islice(results, IMAGES_BETWEEN_SAVES)):
         for (_, view), result in chunk:
             if isinstance(result, CaptionerError) and not view.number:
                 _skip(result)
         for name, table in tables.items():
             table.append({key: getattr(f, name) for (key, _), f in chunk if isinstance(f, Features)})
-
-
-def _encode(views: list[View], spec: Spec) -> Iterator[Features | CaptionerError]:
-    """The encoder is loaded at the first readable image, so old damaged files alone do not load it."""
-    for first, view in enumerate(views):
-        try:
-            load_image(view, spec.size)
-        except CaptionerError as error:
-            yield error
-        else:
-            yield from load_encoder(spec.name).encode_images(views[first:])
-            return
 
 
 def _skip(error: CaptionerError) -> None:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from captioner.console import notice
 from captioner.data.batches import Examples
 from captioner.data.course import CourseData
-from captioner.data.dataset import Photo
-from captioner.data.text import split_words
+from captioner.data.dataset import SPLITS, Photo
+from captioner.data.fingerprints import as_rows, has_copy
 from captioner.data.tokenizers import CourseTokenizer, Tokenizer
 from captioner.errors import CaptionerError
 from captioner.storage.store import Features, Store
@@ -35,6 +36,8 @@ class Corpus(ABC):
     views = 1
     tokenizer: Tokenizer | None = None  # a data.p brings its own
     has_raw_captions = True
+    limit: int | None = None  # the --limit that chose its photos
+    skipped = 0  # photos that could not be read
 
     @property
     @abstractmethod
@@ -44,21 +47,25 @@ class Corpus(ABC):
     def features(self, images: np.ndarray, grid: bool, views: np.ndarray | None = None) -> np.ndarray:
         """What a decoder reads for `photos[images]`."""
 
+    @abstractmethod
+    def photo_fingerprints(self, images: np.ndarray) -> list[str]:
+        """What each photo is known by, whatever its name and size. Empty where that is not known."""
+
+    def members(self, name: str) -> np.ndarray:
+        """The indices of all the photos in a split, if it has any."""
+        return np.flatnonzero([photo.split == name for photo in self.photos])
+
     def split(self, name: str) -> np.ndarray:
-        """The indices of a split's photos."""
-        images = np.flatnonzero([photo.split == name for photo in self.photos])
+        """The indices of the photos of a split that count: not those that an earlier split holds too."""
+        images = self.members(name)
         if not len(images):
             raise CaptionerError(f"The {name} split of {self.path} is empty. Add photos to it.")
         return images
 
     def marks(self, images: np.ndarray) -> np.ndarray:
-        """A number for each photo, by which it is recognised in another copy or split of its dataset."""
-        texts = (
-            f"{photo.path.name} {min(' '.join(split_words(caption)) for caption in photo.captions)}"
-            for photo in (self.photos[image] for image in images)
-        )
-        digests = (hashlib.sha256(text.encode(errors="replace")).digest()[:8] for text in texts)
-        return np.frombuffer(b"".join(digests), "<i8")
+        from captioner.storage.seen import _name_hashes
+
+        return _name_hashes([self.photos[image] for image in images])
 
     def raw_captions(self, images: np.ndarray) -> list[tuple[str, ...]]:
         return [self.photos[image].captions for image in images]
@@ -91,17 +98,49 @@ class StoreCorpus(Corpus):
         self.store = store
         self.path, self.photos, self.encoder = store.path, store.photos, store.encoder
         self.has_grid, self.views = store.has_grid, store.views
+        self.limit, self.skipped = store.limit, store.skipped
+        self._splits: dict[str, np.ndarray] = {}
 
     @property
     def fingerprint(self) -> str:
         return self.store.fingerprint
+
+    def photo_fingerprints(self, images: np.ndarray) -> list[str]:
+        return self.store.photo_fingerprints(images)
+
+    def split(self, name: str) -> np.ndarray:
+        if name not in self._splits:
+            self._splits[name] = self._without_shared(super().split(name), name)
+        return self._splits[name]
+
+    def _without_shared(self, images: np.ndarray, name: str) -> np.ndarray:
+        if not self.store.has_fingerprints:
+            return images
+        for earlier in SPLITS[: SPLITS.index(name)]:
+            theirs = as_rows(self.photo_fingerprints(self.members(earlier)))
+            shared = has_copy(self.photo_fingerprints(images), theirs)
+            if shared.all():
+                raise CaptionerError(
+                    f"Every {name} photo, such as {self.photos[images[0]].path}, is also among the {earlier} "
+                    f"photos. Give the {name} split photos of its own."
+                )
+            if shared.any():
+                notice(
+                    f"Leaving out {shared.sum():,} of the {len(images):,} {name} photos, such as "
+                    f"{self.photos[images[shared][0]].id}: they are also among the {earlier} photos."
+                )
+            images = images[~shared]
+        return images
 
     def features(self, images: np.ndarray, grid: bool, views: np.ndarray | None = None) -> np.ndarray:
         return decoder_input(self.store.read(images, grid, views), grid)
 
 
 class CourseCorpus(Corpus):
-    """A `data.p`. With `validate`, the last eighth of its training images becomes a validation split."""
+    """A `data.p`, in the exact split of the course.
+
+    With `validate`, the last eighth of its training images becomes a validation split.
+    """
 
     def __init__(self, data: CourseData, path: Path, validate: bool = True) -> None:
         self.path, self.encoder = path, data.encoder
@@ -109,6 +148,7 @@ class CourseCorpus(Corpus):
         self.has_raw_captions = bool(data.train_raw_captions and data.test_raw_captions)
         self._features = np.concatenate([data.train_image_features, data.test_image_features])
         self._rows: list[list[list[int]]] = []
+        self._fingerprints: list[str] = []
         self.photos = []
         for split in ("train", "test"):
             count = len(getattr(data, f"{split}_image_features"))
@@ -121,12 +161,16 @@ class CourseCorpus(Corpus):
             splits = [split] * (count - aside) + ["val"] * aside
             self.photos += map(Photo, map(Path, paths), splits, map(tuple, texts), names)
             self._rows += rows
+            self._fingerprints += getattr(data, f"{split}_fingerprints", None) or [""] * count
 
     @cached_property
     def fingerprint(self) -> str:
         content = hashlib.sha256(self._features.data)
         content.update(ascii([self._rows, [photo.captions for photo in self.photos]]).encode())
         return content.hexdigest()[:32]
+
+    def photo_fingerprints(self, images: np.ndarray) -> list[str]:
+        return [self._fingerprints[image] for image in images]
 
     def features(self, images: np.ndarray, grid: bool, views: np.ndarray | None = None) -> np.ndarray:
         if grid:

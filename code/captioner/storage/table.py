@@ -9,6 +9,8 @@ import numpy as np
 
 from captioner.files import writing
 
+BYTES_COPIED_AT_ONCE = 32 << 20
+
 
 class Table:
     """`NAME.f16` holds the rows and `NAME.keys` a line for each.
@@ -45,6 +47,12 @@ class Table:
         self.rows.update((key, row) for row, key in enumerate(keys, start=self._count))
         self._count += len(keys)
         self._key_bytes += len(lines)
+
+    def copy_rows(self, keys: Sequence[str], target: "Table") -> None:
+        step = max(1, BYTES_COPIED_AT_ONCE // self._row_bytes)
+        for start in range(0, len(keys), step):
+            array = self.array()  # mapped anew each time, so that the copied pages leave our memory
+            target.append({key: array[self.rows[key]] for key in keys[start : start + step]})
 
 
 def _write_at(path: Path, offset: int, data: bytes) -> None:
