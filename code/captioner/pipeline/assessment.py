@@ -1,9 +1,9 @@
 """A run's results on the test split. Each is computed once, and then read from the cache."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,43 +11,62 @@ from typing import Any
 import numpy as np
 
 from captioner.console import notice
+from captioner.data.dataset import Origin
 from captioner.errors import CaptionerError
 from captioner.files import atomic_file, cache_dir
 from captioner.locations import find_run
 from captioner.metrics import Scores
 from captioner.metrics.meteor import english, meteor
 from captioner.metrics.scores import Metric
+from captioner.options.declare import flag
 from captioner.options.decoding import DecodeOptions
 from captioner.pipeline.evaluate import Evaluation, Split
 from captioner.pipeline.retrieve import Retrieval, retrieve
+from captioner.pipeline.sources import origin_of
+from captioner.runtime.source import source_digest
 from captioner.storage.run import Run, arrays_digest
 from captioner.storage.shard import digest
 
-RESULTS_VERSION = 2  # raise it when the search or a metric changes, so that cached results are computed anew
+# All the code between a run's weights and its scores.
+SOURCES = ("data", "decoding", "encoders", "metrics", "models", "options", "pipeline", "runtime", "storage")
 
 
+@dataclass(eq=False)
 class Assessment:
     """A named run and its test split, which is None if the run's data is not at hand."""
 
-    def __init__(
-        self, name: str, folder: Path, run: Run, split: Split | None, decoding: dict[str, Any]
-    ) -> None:
-        self.name, self.folder, self.run = name, folder, run
-        self._split, self._decoding = split, decoding
-        self._sampled: dict[float | None, Scores] = {}
+    name: str
+    folder: Path
+    run: Run
+    origin: Origin | None  # of the data that it is tested on
+    tested: Split | None
+    decoding: Mapping[str, Any]  # fields of `DecodeOptions`
+    ranking: Mapping[str, Any]  # fields of `RetrievalOptions`
+    problem: str = ""  # why it has no split
+    _sampled: dict[float | None, Scores] = field(default_factory=dict, init=False)
 
     @property
     def has_data(self) -> bool:
-        return self._split is not None
+        return self.tested is not None
 
     @property
     def split(self) -> Split:
-        assert self._split is not None
-        return self._split
+        assert self.tested is not None
+        return self.tested
+
+    @property
+    def main_metric(self) -> str:
+        """CIDEr, which a single test image does not have."""
+        return "cider" if "cider" in self.evaluation.scores.metrics else "rouge_l"
+
+    def tested_like(self, other: "Assessment") -> bool:
+        """On the same photos and references, in the same order."""
+        ours, theirs = ([(photo.id, photo.captions) for photo in one.split.photos] for one in (self, other))
+        return ours == theirs
 
     @property
     def search(self) -> DecodeOptions:
-        return self.split.captioner.decode_options(**self._decoding)
+        return self.split.captioner.decode_options(**self.decoding)
 
     @property
     def seconds(self) -> float:
@@ -77,7 +96,8 @@ class Assessment:
 
     @cached_property
     def retrieval(self) -> Retrieval:
-        return Retrieval(**self._cached("retrieval", lambda: asdict(retrieve(self.split))))
+        question = ["retrieval", self.ranking]
+        return Retrieval(**self._cached(question, lambda: asdict(retrieve(self.split, **self.ranking))))
 
     def sampled(self, temperature: float | None) -> Scores:
         """The scores of captions drawn at `temperature`. None is greedy decoding."""
@@ -96,12 +116,13 @@ class Assessment:
     def _identity(self) -> str:
         run, split = self.run, self.split
         model = [
-            run.options.type,
-            run.options.architecture,
+            asdict(run.options),
+            run.tokenizer.to_json(),
             *map(arrays_digest, (run.weights, run.statistics)),
         ]
-        references = [photo.captions for photo in split.photos]
-        return digest([RESULTS_VERSION, model, split.corpus.fingerprint, references])
+        features = arrays_digest({"pooled": split.corpus.features(split.images, grid=False)})
+        data = [split.corpus.fingerprint, features, [photo.captions for photo in split.photos]]
+        return digest([source_digest(*SOURCES), model, data])
 
     def _cached(self, question: object, compute: Callable[[], Any]) -> Any:
         path = cache_dir("results") / f"{digest([self._identity, question])}.json"
@@ -114,19 +135,28 @@ class Assessment:
 
 
 def assess(
-    runs: Sequence[Path | str], data: Path | str | None = None, images: Path | None = None, **decoding: Any
+    runs: Sequence[Path | str],
+    data: Path | str | None = None,
+    dataset_choices: Mapping[str, Any] | None = None,
+    ranking_options: Mapping[str, Any] | None = None,
+    **decoding: Any,
 ) -> list[Assessment]:
     """Runs on `data` or, by default, each on its own data if that is still there."""
+    choices, ranking = dataset_choices or {}, ranking_options or {}
+    if choices and not data:
+        raise CaptionerError(f"{flag(min(choices))} goes with --data. Give both.")
     assessments = []
     for name, path in run_names(runs).items():
-        run, split = Run.open_for_use(path), None
+        run, split, problem = Run.open_for_use(path), None, ""
         try:
-            split = Split.open(run, data, "test", images)
+            split = Split.open(run, data, **choices)
         except CaptionerError as error:
             if data:
                 raise
-            notice(f"{name} is not scored. {error}")
-        assessments.append(Assessment(name, find_run(path), run, split, decoding))
+            problem = str(error)
+            notice(f"{name} is not scored. {problem}")
+        origin = origin_of(data, **choices) if data else run.origin
+        assessments.append(Assessment(name, find_run(path), run, origin, split, decoding, ranking, problem))
     return assessments
 
 

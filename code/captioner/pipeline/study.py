@@ -1,19 +1,24 @@
 """A study file: the runs to train, and how to score them."""
 
+import math
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from captioner.data.dataset import CHOICE_NAMES
 from captioner.data.text import read_text
 from captioner.errors import CaptionerError
 from captioner.locations import existing
 from captioner.options.declare import check
-from captioner.options.decoding import DecodeOptions
+from captioner.options.decoding import DecodeOptions, RetrievalOptions
 from captioner.options.training import ENCODER_NAMES, check_training_options
+
+DATASET_KEYS = ("images", *CHOICE_NAMES)
+MOST_RUNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -33,28 +38,46 @@ class Study:
     decoding: dict[str, Any]  # fields of `DecodeOptions`
     temperatures: list[float]
     retrieval: bool
+    ranking: dict[str, Any]  # fields of `RetrievalOptions`
+    dataset_choices: dict[str, Any]  # how a dataset is read, under `DATASET_KEYS`
 
 
 def read_study(path: Path) -> Study:
     text = read_text(path)
     with blaming(str(path)):
-        try:
-            shared = tomllib.loads(text)
-        except tomllib.TOMLDecodeError as error:
-            raise CaptionerError(f"{error}. A study is TOML: name = value, with words in quotes.") from None
+        shared = _parse(text)
         if not shared:
             raise CaptionerError("There is no study in it. Add a [grid] or some [[run]] tables.")
         title = _take(shared, "title", str, path.stem)
+        choices = {key: _take(shared, key, str, "") for key in DATASET_KEYS if key in shared}
         is_option = isinstance(shared.get("grid"), bool)  # `grid = false` is about the feature grid
         grid = {} if is_option else _take(shared, "grid", dict, {})
         runs, decoding = _take(shared, "run", list, []), _take(shared, "evaluate", dict, {})
         with blaming("[evaluate]"):
             retrieval = _take(decoding, "retrieval", bool, False)
             temperatures = _take(decoding, "temperatures", list, [])
+            ranking = {f.name: decoding.pop(f.name) for f in fields(RetrievalOptions) if f.name in decoding}
+            if ranking and not retrieval:
+                raise CaptionerError(f"'{min(ranking)}' needs retrieval = true.")
+            check(RetrievalOptions, ranking)
             check(DecodeOptions, decoding)
             for temperature in temperatures:
                 check(DecodeOptions, {"temperature": temperature})
-        return Study(title, _trials(shared, grid, runs, path.stem), decoding, temperatures, retrieval)
+        trials = _trials(shared, grid, runs, path.stem)
+        return Study(title, trials, decoding, temperatures, retrieval, ranking, choices)
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise CaptionerError(
+            f"{error}. A study is TOML: name = value, with words in straight quotes, and / in paths."
+        ) from None
+    except RecursionError:
+        raise CaptionerError("Its brackets are nested too deeply. A study needs plain lists only.") from None
+    except ValueError:  # Python reads no integer of thousands of digits
+        raise CaptionerError("A number in it is far too long. Shorten it.") from None
 
 
 @contextmanager
@@ -76,6 +99,8 @@ def _trials(shared: dict[str, Any], grid: dict[str, Any], runs: list[Any], defau
             raise CaptionerError(f'[[run]] number {number} needs a name, such as name = "baseline".')
         if twice := sorted(run.keys() & grid.keys()):
             raise CaptionerError(f"'{twice[0]}' is both in [grid] and in run '{run['name']}'. Keep one.")
+    if (count := len(runs or [{}]) * math.prod(map(len, grid.values()))) > MOST_RUNS:
+        raise CaptionerError(f"It makes {count:,} runs, and the most is {MOST_RUNS:,}. Shorten [grid].")
     trials: dict[str, Trial] = {}
     for run, values in product(runs or [{}], product(*grid.values())):
         point, own = dict(zip(grid, values, strict=True)), dict(run)
@@ -88,6 +113,8 @@ def _trials(shared: dict[str, Any], grid: dict[str, Any], runs: list[Any], defau
 
 
 def _trial(name: str, options: dict[str, Any], point: dict[str, Any], earlier: Mapping[str, Trial]) -> Trial:
+    if misplaced := sorted(options.keys() & DATASET_KEYS):
+        raise CaptionerError(f"'{misplaced[0]}' holds for all runs. Put it at the top, before any table.")
     parent = None
     if start := _take(options, "init_from", str, ""):
         parent = earlier.get(_name(start, point))

@@ -1,9 +1,10 @@
 """Train the runs of a study that a folder does not hold yet.
 
-A run is known by what it is trained on and by all its options, not by its name. So a changed study
+A run is known by the content of its inputs and by all its options, not by its name. So a changed study
 trains anew without losing the old runs, and studies that share a folder share their identical runs.
 """
 
+import hashlib
 import re
 from dataclasses import asdict, replace
 from functools import cache
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from captioner.console import notice
-from captioner.data.dataset import SPLITS
+from captioner.data.dataset import SPLITS, Origin
 from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
 from captioner.files import check_writable
@@ -32,40 +33,55 @@ LONGEST_NAME = 40
 
 class Job(NamedTuple):
     trial: Trial
-    data: Path
+    origin: Origin
     folder: Path
     options: Options
     arguments: dict[str, Any]  # of `train`
 
 
-def sweep(study: Study, data: Path, output: Path) -> list[Assessment]:
-    """The runs that succeeded. One that fails is reported, and does not stop the others."""
+class Outcome(NamedTuple):
+    runs: list[Assessment]
+    failed: dict[str, str]  # the reason, by the run's name
+
+
+def sweep(study: Study, data: Path, output: Path) -> Outcome:
+    """A run that fails is reported, and does not stop the others."""
     check_writable(output)
-    jobs = Planner(data, output.absolute()).plan(study.trials)
-    done: dict[str, Assessment] = {}
+    jobs = Planner(data, output.absolute(), study.dataset_choices).plan(study.trials)
+    runs, failed = [], {}
     for number, job in enumerate(jobs, start=1):
         name, parent = job.trial.name, job.trial.parent
         try:
-            if parent and parent not in done:
+            if parent in failed:
                 raise CaptionerError(f"It starts from '{parent}', which failed.")
             run = _finished(job, f"Run {number}/{len(jobs)}, {name}")
-            assessment = Assessment(name, job.folder, run, Split.open(run, job.data), study.decoding)
-            notice(f"{name}: test perplexity {assessment.evaluation.perplexity:.2f}.")
-            done[name] = assessment
+            run = replace(run, origin=job.origin)  # the same data, which may have moved since
+            one = Assessment(
+                name,
+                job.folder,
+                run,
+                job.origin,
+                Split.open(run, split="test"),
+                study.decoding,
+                study.ranking,
+            )
+            notice(f"{name}: test perplexity {one.evaluation.perplexity:.2f}.")
+            runs.append(one)
         except CaptionerError as error:
+            failed[name] = str(error)
             notice(f"error: run '{name}': {error}")
-    if not done:
+    if not runs:
         raise CaptionerError("No run of the study succeeded.")
-    return list(done.values())
+    return Outcome(runs, failed)
 
 
 class Planner:
     """Finds each trial's data, options and folder, so that every mistake shows before any training."""
 
-    def __init__(self, data: Path, output: Path) -> None:
-        self.data, self.output = data, output
-        self._open = cache(open_corpus)
-        self._shelves: dict[Path, dict[Options, Path]] = {}
+    def __init__(self, data: Path, output: Path, dataset_choices: dict[str, Any]) -> None:
+        self.data, self.output, self.dataset_choices = data, output, dataset_choices
+        self._open, self._file_digest = cache(open_corpus), cache(_file_digest)
+        self._groups: dict[Path, dict[Options, Path]] = {}
         self._jobs: dict[str, Job] = {}
 
     def plan(self, trials: list[Trial]) -> list[Job]:
@@ -75,18 +91,20 @@ class Planner:
         return list(self._jobs.values())
 
     def _job(self, trial: Trial) -> Job:
-        data, corpus = self._data(trial)
+        origin, corpus = self._data(trial)
         parent = self._jobs[trial.parent] if trial.parent else None
         untrained_parent = Run(parent.options, 0, 0, (), None, None, None) if parent else None
         start = {"init_from": str(parent.folder)} if parent else {}
         options = replace(choose_options(trial.options | start, corpus, untrained_parent), init_from="")
         encoder = (corpus.encoder or "unnamed").partition(":")[0]
-        shelf = f"{encoder}-{digest([corpus.fingerprint, parent and parent.folder.parts[-2:]])[:8]}"
-        folder = self._folder(self.output / "runs" / shelf, trial, options)
+        inputs = [corpus.fingerprint, parent and parent.folder.parts[-2:]]
+        if options.word_vectors not in ("", "captions"):
+            inputs.append(self._file_digest(Path(options.word_vectors)))
+        folder = self._folder(self.output / "runs" / f"{encoder}-{digest(inputs)[:8]}", trial, options)
         planned = dict(lr=options.lr, epochs=options.epochs) if parent else dict(encoder=trial.encoder)
-        return Job(trial, data, folder, options, trial.options | start | planned)
+        return Job(trial, origin, folder, options, trial.options | self.dataset_choices | start | planned)
 
-    def _data(self, trial: Trial) -> tuple[Path, Corpus]:
+    def _data(self, trial: Trial) -> tuple[Origin, Corpus]:
         data = self.data
         stores = sorted(filter(is_store, data.iterdir())) if data.is_dir() and not is_store(data) else []
         if stores:
@@ -97,22 +115,31 @@ class Planner:
                     f"Make it with `captioner prepare DATASET -o {data / encoder} --encoder {encoder}`."
                 )
             data /= encoder
-        corpus = self._open(origin_of(data), trial.encoder, trial.options.get("augment", 0))
+        origin = origin_of(data, **self.dataset_choices)
+        corpus = self._open(origin, trial.encoder, trial.options.get("augment", 0))
         for split in SPLITS:
             corpus.split(split)
         if trial.options.get("grid") and not corpus.has_grid:
             raise CaptionerError(f"{data} has no feature grid. Use a store that has one.")
         if trial.options.get("finetune") and corpus.encoder != ENCODERS["resnet50"].identity:
             raise CaptionerError('finetune trains ResNet-50. Start from a run with encoder = "resnet50".')
-        return data.absolute(), corpus
+        return replace(origin, fingerprint=corpus.fingerprint), corpus
 
-    def _folder(self, shelf: Path, trial: Trial, options: Options) -> Path:
-        """A shelf holds the runs on one data set from one start, which differ in their options alone."""
-        if shelf not in self._shelves:
-            saved = {folder: Run.open(folder).options for folder in sorted(shelf.glob("*")) if is_run(folder)}
-            self._shelves[shelf] = {replace(own, init_from=""): folder for folder, own in saved.items()}
+    def _folder(self, group: Path, trial: Trial, options: Options) -> Path:
+        """The runs in one `group` folder have the same inputs, and differ in their options alone."""
+        if group not in self._groups:
+            saved = {folder: Run.open(folder).options for folder in sorted(group.glob("*")) if is_run(folder)}
+            self._groups[group] = {replace(own, init_from=""): folder for folder, own in saved.items()}
         name = "-".join(re.findall(r"[a-z0-9_.]+", trial.name.lower()))[:LONGEST_NAME].strip(".") or "run"
-        return self._shelves[shelf].setdefault(options, shelf / f"{name}-{digest(asdict(options))[:6]}")
+        return self._groups[group].setdefault(options, group / f"{name}-{digest(asdict(options))[:6]}")
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise CaptionerError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _finished(job: Job, label: str) -> Run:
@@ -121,4 +148,4 @@ def _finished(job: Job, label: str) -> Run:
         notice(f"{label}: done already, in {job.folder}.")
         return run
     notice(f"{label}: {'resuming' if run else 'training'} in {job.folder}.")
-    return train(job.data, job.folder, resume=True, **job.arguments)
+    return train(job.origin.path, job.folder, resume=True, **job.arguments)

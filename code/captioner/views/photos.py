@@ -17,6 +17,12 @@ from captioner.storage.corpus import CourseCorpus
 SHOWN_SIDE = 480
 SHADE_SIDE = 56
 DARKEST = 0.72  # the opacity of the shade where a word did not look at all
+GLOW = (255, 226, 90)  # where it looked most; shade alone would not show on a dark photo
+GLOW_OPACITY = 0.4
+LEAST_BRIGHTNESS = 0.4  # of a photo under the shade, from 0 to 1
+LIGHT_MEANS = (
+    "Bright yellow marks where the decoder looked most to choose the word, and dark where it did not."
+)
 
 
 class Album:
@@ -49,17 +55,26 @@ class Album:
 
 
 def shade(attention: np.ndarray) -> Image.Image:
-    """Black, and clear where `attention` (cells,) is highest. It is square: stretch it over the photo."""
+    """Black, with a glow where `attention` (cells,) is high. It is square: stretch it over the photo."""
     side = math.isqrt(len(attention))
     relative = attention.reshape(side, side).astype(np.float32) / max(float(attention.max()), 1e-12)
     smooth = Image.fromarray(relative).resize((SHADE_SIDE, SHADE_SIDE), Image.Resampling.BICUBIC)
-    opacity = (255 * DARKEST * (1 - np.asarray(smooth).clip(0, 1))).astype(np.uint8)
-    return Image.fromarray(np.dstack([np.zeros_like(opacity), opacity]))
+    light = np.asarray(smooth).clip(0, 1)[..., None]
+    dark, glow = DARKEST * (1 - light), GLOW_OPACITY * light  # the opacity of each
+    colour = np.array(GLOW) * glow / (dark + glow)
+    return Image.fromarray(np.dstack([colour, 255 * (dark + glow)]).astype(np.uint8))
 
 
 def spotlit(photo: Image.Image, attention: np.ndarray) -> Image.Image:
     over = shade(attention).resize(photo.size, Image.Resampling.BILINEAR)
-    return Image.alpha_composite(photo.convert("RGBA"), over.convert("RGBA")).convert("RGB")
+    return Image.alpha_composite(_brightened(photo).convert("RGBA"), over).convert("RGB")
+
+
+def _brightened(photo: Image.Image) -> Image.Image:
+    """A dark photo with its gamma raised, so that one can tell what the light falls on."""
+    pixels = np.asarray(photo.convert("RGB")) / 255
+    gamma = math.log(LEAST_BRIGHTNESS) / math.log(np.clip(pixels.mean(), 0.01, LEAST_BRIGHTNESS))
+    return Image.fromarray((255 * pixels**gamma).round().astype(np.uint8))
 
 
 def data_url(picture: Image.Image | bytes, format: str) -> str:

@@ -1,35 +1,53 @@
 """The report: one page with everything in it, that compares runs."""
 
-from collections.abc import Iterator, Sequence
+import base64
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from captioner.files import atomic_file, check_writable
+from captioner.files import atomic_file
 from captioner.metrics import NAMES
 from captioner.pipeline.assessment import Assessment
-from captioner.views import comparison, figures
+from captioner.views import comparison, figures, summary
 from captioner.views.cards import Card, explained, render
-from captioner.views.photos import Album
+from captioner.views.photos import LIGHT_MEANS, Album
+from captioner.views.rendering import SOFTWARE, as_png, as_svg
 
 TEMPERATURES = (0.1, 0.2, 0.7, 1.0, 1.5, 2.0)
 EXAMPLES = 10
+# For each thing that a decoder may show of itself, its figure and the words under it.
+INSIDES: dict[str, tuple[Callable[..., Figure], str]] = {
+    "image_attention": (figures.where_words_looked, "where each word looked"),
+    "word_attention": (
+        figures.attention_between_words,
+        "the earlier words (columns) that the last block read to choose each word (rows). Darker is more",
+    ),
+    "activations": (figures.activations, "the hidden units as each word was chosen"),
+}
+PAGE_SIGNATURES = (
+    b'<meta name="generator" content="captioner">',
+    b"<style>/* What the report and the web app share. */",  # all that a page of release 0.1.0 has
+)
+SIGNED_BYTES = 10_000  # a signature lies this near the start of a file
 
 
 class Plate(NamedTuple):
-    """A figure as a PNG file, and the sentence under it."""
+    """A figure, the stem of its file's name, and the sentence under it."""
 
     name: str
-    png: bytes
+    figure: Figure
     text: str
+
+    @property
+    def svg(self) -> bytes:
+        return as_svg(self.figure)
 
 
 class Examples(NamedTuple):
-    run: Assessment
-    metric: str
-    among: int
+    note: str
     best: list[Card]
     worst: list[Card]
 
@@ -38,56 +56,75 @@ def write_report(
     runs: Sequence[Assessment],
     path: Path,
     title: str,
+    caveats: Sequence[str] = (),
     temperatures: Sequence[float] = (),
     retrieval: bool = False,
     figure_folder: Path | None = None,
 ) -> None:
     """Without `temperatures`, only the first run is sampled, at the usual ones."""
-    for folder in filter(None, (path.parent, figure_folder)):
-        check_writable(folder)
     scored = [one for one in runs if one.has_data]
-    ranked = sorted(scored, key=lambda one: -(one.evaluation.scores.values[_metric(one)] or 0))
     learning = figures.curves({one.name: one.run for one in runs})
-    plates = {"training": [_plate("curves", learning, "Training and validation curves.")]}
+    plates = {"training": [Plate("curves", learning, "Training and validation curves.")]}
     tables = {}
     if scored:
         sampled, temperatures = (scored, temperatures) if temperatures else (scored[:1], TEMPERATURES)
         sampling = figures.bleu_by_temperature(sampled, temperatures)
-        plates["sampling"] = [_plate("temperature", sampling, "BLEU of one sampled caption for each image.")]
-        plates["inside"] = list(_insides(ranked))
+        plates["sampling"] = [Plate("temperature", sampling, "BLEU of one sampled caption for each image.")]
+        plates["inside"] = list(_insides(summary.best_first(scored)))
         scores = comparison.tables(scored, retrieval=retrieval)
         tables["scores"] = [scores[0], comparison.likelihood_table(scored), *scores[1:]]
         tables["sampling"] = [comparison.temperature_table(sampled, temperatures)]
     page = render(
         "report.html",
         title=title,
-        runs=runs,
-        options=comparison.option_lists(runs),
+        headline=summary.headline(runs) if scored else "",
+        caveats=caveats,
+        data=summary.grouped({one.name: summary.data_facts(one) for one in runs}),
+        options=summary.grouped({one.name: summary.option_facts(one) for one in runs}),
         tables=tables,
         plates=plates,
-        examples=_examples(ranked[0]) if ranked else None,
-        names=NAMES,
+        examples=_examples(summary.ranked_peers(runs)[0]) if scored else None,
+        light_means=LIGHT_MEANS,
     )
+    if figure_folder:
+        for plate in (plate for section in plates.values() for plate in section):
+            with atomic_file(figure_folder / f"{plate.name}.png") as scratch:
+                scratch.write_bytes(as_png(plate.figure))
     with atomic_file(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
-    for plate in (plate for section in plates.values() for plate in section):
-        if figure_folder:
-            with atomic_file(figure_folder / f"{plate.name}.png") as scratch:
-                scratch.write_bytes(plate.png)
 
 
-def _metric(one: Assessment) -> str:
-    return "cider" if "cider" in one.evaluation.scores.metrics else "rouge_l"
+def figure_files(folder: Path, decoder_types: Iterable[str]) -> list[Path]:
+    """All that a report on such decoders may write."""
+    insides = (_inside_name(kind, extra) for kind in sorted(decoder_types) for extra in INSIDES)
+    return [folder / f"{name}.png" for name in ("curves", "temperature", *insides)]
+
+
+def is_our_page(path: Path) -> bool:
+    start = _start_of(path)
+    return any(signature in start for signature in PAGE_SIGNATURES)
+
+
+def is_our_figure(path: Path, page: Path) -> bool:
+    """Release 0.1.0 signed no figure, but the `page` that it wrote with one holds the very same bytes."""
+    if f"tEXtSoftware\0{SOFTWARE}".encode() in _start_of(path):
+        return True
+    return page.is_file() and is_our_page(page) and base64.b64encode(path.read_bytes()) in page.read_bytes()
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(SIGNED_BYTES)
 
 
 def _best_first(one: Assessment, album: Album) -> list[int]:
     """The test images that can be shown or, if none can, all of them."""
-    order = np.argsort(-one.evaluation.scores.per_image(_metric(one)), kind="stable").tolist()
+    order = np.argsort(-one.evaluation.scores.per_image(one.main_metric), kind="stable").tolist()
     return [index for index in order if album.has(index)] or order
 
 
 def _examples(one: Assessment) -> Examples:
-    album, result, metric = Album(one.split), one.evaluation, _metric(one)
+    album, result, metric = Album(one.split), one.evaluation, one.main_metric
     order, values = _best_first(one, album), result.scores.per_image(metric)
 
     def card(index: int) -> Card:
@@ -97,7 +134,10 @@ def _examples(one: Assessment) -> Examples:
 
     count = min(EXAMPLES, -(-len(order) // 2))
     best, worst = order[:count], order[count:][::-1][:count]
-    return Examples(one, metric, len(order), list(map(card, best)), list(map(card, worst)))
+    note = f"From {one.name}, ranked by {NAMES[metric]}"
+    if len(order) < len(result.photos):
+        note += f" among the {summary.counted(len(order), 'test image')} with a photo at hand"
+    return Examples(f"{note}.", list(map(card, best)), list(map(card, worst)))
 
 
 def _insides(ranked: Sequence[Assessment]) -> Iterator[Plate]:
@@ -107,19 +147,11 @@ def _insides(ranked: Sequence[Assessment]) -> Iterator[Plate]:
         album = Album(one.split)
         index = _best_first(one, album)[0]
         words, photo = explained(one, index), album.photo(index)
-        extras, source = words[0].extras, f"{one.name}, on {one.split.photos[index].id}"
-        if "image_attention" in extras and photo:
-            text = f"{source}: where each word looked."
-            yield _plate(f"{kind}-image-attention", figures.where_words_looked(photo, words), text)
-        if "word_attention" in extras:
-            text = (
-                f"{source}: the earlier words (columns) that the last block read to choose each word (rows)."
-            )
-            yield _plate(f"{kind}-word-attention", figures.attention_between_words(words), text)
-        if "activations" in extras:
-            text = f"{source}: the hidden units as each word was chosen."
-            yield _plate(f"{kind}-activations", figures.activations(words), text)
+        for extra, (draw, meaning) in INSIDES.items():
+            if words and extra in words[0].extras and (photo or extra != "image_attention"):
+                text = f"{one.name}, on {one.split.photos[index].id}: {meaning}."
+                yield Plate(_inside_name(kind, extra), draw(words, photo), text)
 
 
-def _plate(name: str, figure: Figure, text: str) -> Plate:
-    return Plate(name, figures.encoded(figure), text)
+def _inside_name(decoder_type: str, extra: str) -> str:
+    return f"{decoder_type}-{extra.replace('_', '-')}"
