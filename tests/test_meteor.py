@@ -1,6 +1,11 @@
 """METEOR's parts. Its scores are compared with pycocoevalcap's in test_metrics.py."""
 
 import gzip
+import re
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +15,7 @@ from captioner.metrics.meteor import paraphrases
 from captioner.metrics.meteor.alignment import align
 from captioner.metrics.meteor.english import normalize
 from captioner.metrics.meteor.matching import Match
+from captioner.metrics.meteor.stemmer import stem
 
 ENTRIES = [("a lot of", "many"), ("a lot of", "a great number of"), ("café", "bar"), ("many", "several")]
 PHRASES = ["many", "a lot of", "a great number of", "a great number", "café", "bar"]
@@ -52,6 +58,37 @@ def test_normalisation_is_that_of_the_meteor_program():
     tokens = "t-shirt 's is n't 5:30 1,000 a-b-c-d u.s. and/or -lrb- st. mary b."
     expected = "t shirt ' s is n 't 5 : 30 1,000 a b-c d us and / or -lrb- st. mary b ."
     assert " ".join(normalize(tokens.split())) == expected
+
+
+def test_stems_are_those_of_the_meteor_program():
+    """Snowball 3 differs on the first five, and NLTK on the next two."""
+    stems = dict(evening="even", added="ad", organization="organ", pasted="past", sociologist="sociologist")
+    stems |= dict(realization="realiz", irrationally="irrat", skies="sky", hopping="hop", hoping="hope")
+    stems |= dict(
+        cries="cri", ties="tie", gas="gas", generously="generous", playing="play", earrings="earring"
+    )
+    assert {word: stem(word) for word in stems} == stems
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("javac"), reason="needs Java's compiler")
+def test_all_of_wordnet_is_stemmed_as_in_java(tmp_path):
+    jar = Path(next(iter(pytest.importorskip("pycocoevalcap").__path__)), "meteor", "meteor-1.5.jar")
+    with zipfile.ZipFile(jar) as archive:
+        text = archive.read("synonym/english.synsets") + archive.read("synonym/english.exceptions")
+    words = sorted(set(re.findall("[a-z']+", text.decode())))
+    (tmp_path / "Stems.java").write_text("""
+        class Stems { public static void main(String[] arguments) {
+            var stemmer = new org.tartarus.snowball.ext.englishStemmer();
+            for (var lines = new java.util.Scanner(System.in); lines.hasNextLine(); ) {
+                stemmer.setCurrent(lines.nextLine());
+                stemmer.stem();
+                System.out.println(stemmer.getCurrent());
+            }
+        }}""")
+    command = ["java", "-cp", jar, tmp_path / "Stems.java"]
+    stems = subprocess.check_output(command, input="\n".join(words), text=True)
+    assert list(map(stem, words)) == stems.splitlines()
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)

@@ -204,6 +204,21 @@ def test_noise_is_not_a_difference():
         paired_bootstrap(even, system([True, True]), "cider")
 
 
+def test_two_scores_of_zero_are_a_tie():
+    references = [["one two three four five"]] * 20
+    a, b = (
+        score([text] * 20, references, meteor=False) for text in ("one two three x five", "one two x y z")
+    )
+    assert 0.05 > a.values["bleu4"] > b.values["bleu4"] > 0  # the benchmark's smoothing
+    for pair in ((a, b), (b, a)):
+        assert str(tuple(paired_bootstrap(*pair, "bleu4"))) == "(0.0, 0.0, 0.0, 1.0)"
+
+
+def test_meteor_has_the_stems_of_its_day():
+    scores = score(["a dog in the evening", "a cat"], [["a dog is even"], ["a cat"]])
+    assert scores.values["meteor"] == pytest.approx(35.9035, abs=1e-4)  # from METEOR 1.5 under Java
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["flickr8k/Flickr8k.token.txt", "coco/all_captions_val2017.json"])
 def test_real_captions_get_pycocoevalcaps_scores(name):

@@ -23,6 +23,7 @@ NAMES |= {"meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr"}
 RESAMPLES = 1000
 RESAMPLES_AT_ONCE = 50
 PERCENTILES = (2.5, 97.5)
+TIE = 0.05  # a smaller difference rounds to 0.0, and may be no more than BLEU's smoothing
 
 
 class Metric(NamedTuple):
@@ -107,10 +108,15 @@ def paired_bootstrap(a: Scores, b: Scores, metric: str) -> Difference:
         raise CaptionerError(f"Cannot compare {a.images} images with {b.images}: score the same images.")
     pair = [a._metric(metric), b._metric(metric)]
     first, second = (float(one.weighted(np.ones(a.images))) for one in pair)
-    deltas = np.subtract(*_resample(pair, a.images))
+    deltas = _with_ties(np.subtract(*_resample(pair, a.images)))
     against = min(np.count_nonzero(deltas <= 0), np.count_nonzero(deltas >= 0))
     p = min(2 * (int(against) + 1) / (RESAMPLES + 1), 1.0) if a.images > 1 else 1.0
-    return Difference(first - second, *_interval(deltas), p)
+    delta, low, high = _with_ties(np.array([first - second, *_interval(deltas)])).tolist()
+    return Difference(delta, low, high, p)
+
+
+def _with_ties(differences: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(differences) < TIE, 0.0, differences)
 
 
 def _check(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> None:

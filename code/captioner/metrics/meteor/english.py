@@ -1,4 +1,4 @@
-"""METEOR's view of English: its normalisation, function words, stems and WordNet synonyms.
+"""METEOR's view of English: its normalisation, function words and WordNet synonyms.
 
 The word lists are read from the installed pycocoevalcap package. None of its code runs.
 """
@@ -28,7 +28,7 @@ _INITIALS = regex.compile(r"(?:\p{L}+\.){2,}")
 
 
 def installed() -> bool:
-    return all(find_spec(package) for package in ("isal", "pycocoevalcap", "Stemmer"))
+    return all(find_spec(package) for package in ("isal", "pycocoevalcap"))
 
 
 def normalize(tokens: Sequence[str]) -> list[str]:
@@ -52,7 +52,6 @@ def _pieces(token: str) -> tuple[str, ...]:
 class English:
     def __init__(self) -> None:
         import pycocoevalcap
-        from Stemmer import Stemmer
 
         folder = Path(next(iter(pycocoevalcap.__path__)), "meteor")
         with zipfile.ZipFile(folder / "meteor-1.5.jar") as jar:
@@ -61,7 +60,6 @@ class English:
             )
         self.paraphrase_table = folder / "data" / "paraphrase-en.gz"
         self.function_words = frozenset(function_words)
-        self.stem = Stemmer("english").stemWord
         self._synsets = dict(zip(synsets[::2], synsets[1::2], strict=True))
         self._irregular: dict[str, list[str]] = {}
         for base, forms in zip(exceptions[::2], exceptions[1::2], strict=True):

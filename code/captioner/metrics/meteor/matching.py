@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from captioner.metrics.meteor.english import English
 from captioner.metrics.meteor.paraphrases import LONGEST_PHRASE, paraphrases_among
+from captioner.metrics.meteor.stemmer import stem
 
 EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
 
@@ -26,7 +27,7 @@ class Matcher:
 
     def __init__(self, sentences: Sequence[Words], english: English) -> None:
         vocabulary = {word for sentence in sentences for word in sentence}
-        self._stem = {word: english.stem(word) for word in vocabulary}
+        self._stem = {word: stem(word) for word in vocabulary}
         self._synsets = {word: english.synsets(word) for word in vocabulary}
         self._paraphrases = paraphrases_among(_phrases(sentences), english.paraphrase_table)
         self._listed = set(self._paraphrases).union(*self._paraphrases.values())
@@ -52,12 +53,12 @@ class Matcher:
     def _related(self, word: str, candidate: Words) -> list[tuple[int, int]]:
         """The stage and the place of each word of `candidate` that matches `word`."""
         found = []
-        stem, unrelated = self._stem[word], self._synsets[word].isdisjoint
+        own_stem, unrelated = self._stem[word], self._synsets[word].isdisjoint
         for place, other in enumerate(candidate):
             if other == word:
                 found.append((EXACT, place))
                 continue
-            if self._stem[other] == stem:
+            if self._stem[other] == own_stem:
                 found.append((STEM, place))
             if not unrelated(self._synsets[other]):
                 found.append((SYNONYM, place))

@@ -11,6 +11,7 @@ import numpy as np
 from captioner.console import notice
 from captioner.files import atomic_file, cache_dir, locked
 from captioner.metrics.ngrams import scramble
+from captioner.runtime.source import source_digest
 
 LONGEST_PHRASE = 7
 BYTES_AT_ONCE = 1 << 20
@@ -45,7 +46,8 @@ def _perhaps_in(hashes: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def _index(table: Path) -> np.ndarray:
     """The hashes of both sides of the table, (2, entries). The archive's checksum reveals any damage."""
-    path = cache_dir("meteor") / f"{table.stem}-{table.stat().st_size}-v1.npz"
+    source = source_digest(__file__, "metrics/ngrams.py")
+    path = cache_dir("meteor") / f"{table.stem}-{table.stat().st_size}-{source}.npz"
     with locked(path.with_suffix(".lock"), wait=True):
         try:
             with path.open("rb") as file:
@@ -53,6 +55,8 @@ def _index(table: Path) -> np.ndarray:
         except (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error):
             notice("Indexing METEOR's paraphrases. Later runs skip this step.")
         pairs = _read(table)
+        for outdated in path.parent.glob("*.npz"):
+            outdated.unlink(missing_ok=True)
         with atomic_file(path) as scratch, scratch.open("wb") as written:
             np.savez(written, pairs=pairs)
         return pairs
