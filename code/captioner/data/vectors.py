@@ -1,12 +1,13 @@
 """Word vectors to start an embedding from: read from a word2vec or GloVe file, or trained on the captions."""
 
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from captioner.errors import CaptionerError
 Vectors = dict[int, np.ndarray]  # by token id
 
 HEADER = re.compile(r"\d+\s+\d+")  # word2vec's: the number of words, and their width
+OTHER_FILES = {  # by their first bytes
+    b"PK\x03\x04": "is a zip archive. Unpack it, and give one of its files, such as glove.6B.300d.txt",
+    (793712314).to_bytes(4, "little"): "is a fastText model. Give the .vec file that is published with it",
+}
 
 
 class Words(NamedTuple):
@@ -33,10 +38,17 @@ def read_vectors(path: Path, tokenizer: Tokenizer) -> Vectors:
     binary = path.name.lower().removesuffix(".gz").endswith(".bin")
     found: Vectors = {}
     try:
+        with _open(path) as file:
+            if other := OTHER_FILES.get(file.read(4)):
+                raise CaptionerError(f"{path} {other}.")
         for word, vector in _binary_entries(path) if binary else _text_entries(path, tokenizer):
             token = tokenizer.ids.get(word.lower())
             if token is not None and (word in tokenizer.ids or token not in found):
                 found[token] = vector
+    except UnicodeDecodeError as error:
+        raise CaptionerError(
+            f"{path} is not UTF-8 text. Give a word2vec or GloVe text file, or a word2vec file named *.bin."
+        ) from error
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise CaptionerError(f"Cannot read word vectors from {path}: {error}.") from error
     if not found:
@@ -72,11 +84,14 @@ def with_vectors(table: np.ndarray, vectors: Vectors) -> np.ndarray:
     return table
 
 
+def _open(path: Path) -> BinaryIO:
+    return cast(BinaryIO, gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
 def _text_entries(path: Path, tokenizer: Tokenizer) -> Iterator[tuple[str, np.ndarray]]:
     """Streams the file, which may hold gigabytes, and parses only the lines that are needed."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     width = None
-    with opener(path, "rt", encoding="utf-8-sig") as lines:
+    with io.TextIOWrapper(_open(path), "utf-8-sig") as lines:
         for number, line in enumerate(lines, start=1):
             word, *rest = line.split(maxsplit=1) or [""]
             if not rest or (width is None and HEADER.fullmatch(line.strip())):
