@@ -1,5 +1,6 @@
 """`prepare` and the store, with a stand-in network whose features are the image's first pixels."""
 
+import hashlib
 import json
 import os
 import random
@@ -10,6 +11,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,8 +25,10 @@ from captioner.errors import CaptionerError
 from captioner.files import locked
 from captioner.pipeline import photo_search
 from captioner.pipeline import prepare as preparing
-from captioner.pipeline.prepare import prepare
+from captioner.pipeline.prepare import open_store, prepare
+from captioner.storage import shard, table
 from captioner.storage.store import Store, is_store
+from profiles import swapped_profile
 
 
 def stand_in(inputs):
@@ -103,6 +107,140 @@ def test_only_new_and_changed_images_are_encoded(photos, output, calls):
     assert_holds(prepare(photos, output), photos)
     assert calls.count("image") == 3
     assert np.array_equal(earlier.read(np.arange(5)).pooled, before)
+
+
+def test_an_edit_is_noticed_where_ctime_is_the_creation_time(photos, output, monkeypatch):
+    def windows_stat(path, stat=Path.stat, **options):
+        status = stat(path, **options)
+        fields = {name: getattr(status, name) for name in dir(status) if name.startswith("st_")}
+        return SimpleNamespace(**fields | {"st_ctime_ns": 1})
+
+    monkeypatch.setattr(Path, "stat", windows_stat)
+    prepare(photos, output)
+    before = photos[0].path.stat()
+    paint(photos[0].path, 99)
+    os.utime(photos[0].path, ns=(0, before.st_mtime_ns + 10**9))
+    assert photos[0].path.stat().st_size == before.st_size
+    assert_holds(prepare(photos, output), photos)
+
+
+def rows_on_disk(output, name="pooled", row_bytes=2 * 768):
+    return sum(path.stat().st_size for path in output.glob(f"*/{name}*.f16")) / row_bytes
+
+
+def test_unused_rows_are_reclaimed_under_an_open_reader(photos, output, calls):
+    reader = prepare(photos, output)
+    calls.clear()
+    for count in (5, 2):
+        assert_holds(prepare(photos[:count], output), photos[:count])
+        assert rows_on_disk(output) == rows_on_disk(output, "grid", 2 * 49 * 768) == count
+    assert calls == []
+    assert_holds(reader, photos)
+
+
+def test_a_trial_with_fewer_photos_views_or_tables_drops_nothing(photos, output, calls):
+    prepare(photos, output, augment=1)
+    assert prepare(photos[:2], output, limit=2).limit == 2
+    prepare(photos[:-1], output, grid=False)
+    calls.clear()
+    assert_holds(prepare(photos[:-1], output, augment=1), photos[:-1])
+    assert calls == []
+
+
+def test_a_reader_that_a_reclaim_overtakes_starts_again(photos, output, monkeypatch):
+    prepare(photos, output)
+
+    def overtaken(part, name):
+        monkeypatch.setattr(shard.Shard, "table", original)
+        opened = original(part, name)
+        prepare(photos[:3], output)
+        return opened
+
+    original = shard.Shard.table
+    monkeypatch.setattr(shard.Shard, "table", overtaken)
+    assert_holds(Store.open(output), photos[:3])
+
+
+def test_a_crash_at_any_step_of_a_reclaim_leaves_a_whole_store(photos, output, calls, tmp_path):
+    prepare(photos, output)
+    snapshots = []
+
+    def with_snapshot(step):
+        def run(*arguments, **options):
+            snapshots.append(shutil.copytree(output, tmp_path / f"crash {len(snapshots)}"))
+            return step(*arguments, **options)
+
+        return run
+
+    with pytest.MonkeyPatch.context() as patch:
+        for owner, step in [(table, "_write_at"), (Path, "replace"), (Path, "unlink")]:
+            patch.setattr(owner, step, with_snapshot(getattr(owner, step)))
+        prepare(photos[2:], output)
+    calls.clear()
+    assert len(snapshots) > 12
+    for crashed in snapshots:
+        store = Store.open(crashed)
+        assert_holds(store, photos[-len(store.photos) :])
+        assert_holds(prepare(photos[2:], crashed), photos[2:])
+        assert rows_on_disk(crashed) == 5
+    assert calls == []
+
+
+def test_a_disk_too_full_to_reclaim_costs_nothing(photos, output, monkeypatch, capsys):
+    def full(*_):
+        raise CaptionerError("No space left on device.")
+
+    prepare(photos, output)
+    monkeypatch.setattr(table.Table, "copy_rows", full)
+    assert_holds(prepare(photos[:3], output), photos[:3])
+    assert "keeps its unused rows" in capsys.readouterr().err
+
+
+@pytest.fixture
+def format_1(photos, output, tmp_path, monkeypatch):
+    """A store as release 0.1.0 wrote it, blind to the colour profile of photo 2."""
+    monkeypatch.setenv("CAPTIONER_CACHE", str(tmp_path / "cache"))
+    folder = output / "features-1-of-1"
+    folder.mkdir(parents=True)
+    pixels = np.array([load_image(photo.path, 224).ravel() for photo in photos], "<f2")
+    Image.open(photos[2].path).copy().save(photos[2].path, icc_profile=swapped_profile())
+    versions = [
+        [
+            hashlib.sha256(p.path.read_bytes()).hexdigest()[:32],
+            p.path.stat().st_size,
+            p.path.stat().st_ctime_ns,
+        ]
+        for p in photos
+    ]
+    for name, width in [("pooled", 768), ("grid", 49 * 768)]:
+        (folder / f"{name}.f16").write_bytes(pixels[:, :width].tobytes())
+        (folder / f"{name}.keys").write_bytes("".join(f"{version[0]}:0\n" for version in versions).encode())
+    entries = [[i, str(p.path), p.split, p.captions, p.id, versions[i]] for i, p in enumerate(photos)]
+    manifest = dict(dataset="", tables=["pooled", "grid"], views=1, entries=entries)
+    shapes = dict(pooled=[768], grid=[49, 768])
+    header = dict(format=1, encoder="siglip:google/siglip-base-patch16-224", shapes=shapes)
+    (folder / "photos.json").write_text(json.dumps(manifest))
+    (folder / "encoder.json").write_text(json.dumps(header))
+    return output
+
+
+def test_preparing_format_1_again_encodes_only_what_was_misread(format_1, photos, calls):
+    before = Store.open(format_1)
+    after = prepare(photos, format_1)
+    assert_holds(after, photos)
+    assert (calls.count("image"), rows_on_disk(format_1)) == (1, 7)
+    assert (after.has_fingerprints, after.fingerprint) == (True, before.fingerprint)
+    assert after.photo_fingerprints(range(7)) == before.photo_fingerprints(range(7))
+
+
+def test_format_1_is_mended_in_the_cache_when_it_is_only_read(format_1, photos, calls):
+    files = {path: path.read_bytes() for path in format_1.glob("*/*")}
+    for _ in range(2):
+        assert_holds(open_store(format_1), photos)
+    assert calls.count("image") == 1
+    assert {path: path.read_bytes() for path in format_1.glob("*/*")} == files
+    shutil.rmtree(photos[0].path.parent)
+    assert open_store(format_1).photo_fingerprints([0, 2]) == ["", ""]
 
 
 def test_more_views_and_a_grid_can_be_added_later(photos, output, calls, tmp_path):
