@@ -17,8 +17,8 @@ from captioner.storage.corpus import CourseCorpus
 SHOWN_SIDE = 480
 SHADE_SIDE = 56
 DARKEST = 0.72  # the opacity of the shade where a word did not look at all
-GLOW = (255, 226, 90)  # where it looked most; shade alone would not show on a dark photo
-GLOW_OPACITY = 0.4
+GLOW = (255, 214, 20)  # where it looked most; shade alone would not show on a dark photo
+GLOW_OPACITY = 0.5
 LEAST_BRIGHTNESS = 0.4  # of a photo under the shade, from 0 to 1
 LIGHT_MEANS = (
     "Bright yellow marks where the decoder looked most to choose the word, and dark where it did not."
@@ -67,12 +67,12 @@ def shade(attention: np.ndarray) -> Image.Image:
 
 def spotlit(photo: Image.Image, attention: np.ndarray) -> Image.Image:
     over = shade(attention).resize(photo.size, Image.Resampling.BILINEAR)
-    return Image.alpha_composite(_brightened(photo).convert("RGBA"), over).convert("RGB")
+    return Image.alpha_composite(_backdrop(photo).convert("RGBA"), over).convert("RGB")
 
 
-def _brightened(photo: Image.Image) -> Image.Image:
-    """A dark photo with its gamma raised, so that one can tell what the light falls on."""
-    pixels = np.asarray(photo.convert("RGB")) / 255
+def _backdrop(photo: Image.Image) -> Image.Image:
+    """The photo in grey, so that only the glow has colour, and brightened if it is dark."""
+    pixels = np.asarray(photo.convert("L")) / 255
     gamma = math.log(LEAST_BRIGHTNESS) / math.log(np.clip(pixels.mean(), 0.01, LEAST_BRIGHTNESS))
     return Image.fromarray((255 * pixels**gamma).round().astype(np.uint8))
 
