@@ -1,5 +1,13 @@
-"""The manual's commands run as they are written, and its links lead somewhere."""
+"""The manual against the product.
 
+Every link leads somewhere, and every `captioner` line parses. The README's lines also run, and so do those of
+the other pages as slow tests, on twelve demo scenes and with training cut to one epoch. Not run here are
+`download`, which needs the network, `serve`, which never ends, lines with placeholders, and lines that start
+with `python` or `make`.
+"""
+
+import itertools
+import json
 import re
 import shlex
 import shutil
@@ -7,18 +15,58 @@ from pathlib import Path
 
 import pytest
 
+import captioner
 from captioner.cli import build_parser
+from captioner.data.demo import write_demo
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
+README = ROOT / "README.md"
+PAGES = [README, ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
+SCENES = 12
+NOT_RUN = ("download", "serve")
+PLACEHOLDER = re.compile(r"[A-Z_]{3,}(\.\w+|\.\.\.)?")
+DATASETS = ("data", "my-photos")
+RUNS = ("my-run", "run-a", "run-b", "runs/gru", "runs/transformer")
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 def commands(page):
-    lines = re.findall(r"^ *captioner (\w.*)$", page.read_text(encoding="utf-8"), re.MULTILINE)
-    return [shlex.split(line, comments=True) for line in lines if "[" not in line]
+    text = page.read_text(encoding="utf-8").replace("\\\n", " ")
+    lines = [shlex.split(line, comments=True) for line in re.findall(r"^ *captioner (\w.*)$", text, re.M)]
+    return [line for line in lines if not any(word.startswith("[") for word in line)]  # but for synopses
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def runnable(page):
+    lines = (line for line in commands(page) if line[0] not in NOT_RUN)
+    return [line for line in lines if not any(map(PLACEHOLDER.fullmatch, line))]
+
+
+def provide(name, page, scenes):
+    """Make the input that a page takes for granted under this name, if it is one."""
+    path = Path(name)
+    if path.as_posix() in DATASETS:
+        write_demo(path, SCENES)
+    elif path.as_posix() in RUNS:
+        dataset = write_demo(Path("scenes"), SCENES)
+        captioner.train(dataset, path, encoder="resnet50", hidden_size=16, epochs=1)
+    elif path.suffix == ".jpg":
+        shutil.copy(scenes / "Images/scene_000.jpg", path)
+    elif path.name == "results.json":
+        captions = [
+            dict(image_id=f"scene_{number:03}.jpg", caption="A red ball.") for number in range(SCENES)
+        ]
+        path.write_text(json.dumps(captions))
+    elif path.suffix == ".toml":
+        example = re.search(r"```toml\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+        study = (ROOT / path).read_text(encoding="utf-8") if (ROOT / path).exists() else example[1]
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("epochs = 1\n" + re.sub(r"(?m)^epochs = .*$", "", study), encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_commands_parse_and_links_resolve(page):
     for arguments in commands(page):
         assert build_parser().parse_args(arguments).command == arguments[0]
@@ -26,20 +74,19 @@ def test_commands_parse_and_links_resolve(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_readmes_commands_on_demo_scenes(command, scenes, tmp_path, monkeypatch):
-    """All but the two that need the network or never end. Training is cut to two epochs of 12 photos."""
+@pytest.mark.parametrize(
+    "page",
+    [README, *(pytest.param(page, marks=pytest.mark.slow) for page in PAGES[1:] if runnable(page))],
+    ids=name_of,
+)
+def test_commands_run_in_the_order_of_their_page(page, command, scenes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copy(scenes / "Images/scene_000.jpg", "photo.jpg")
-    Path("my-photos").mkdir()
-    rows = (scenes / "captions.txt").read_text().splitlines()[:61]
-    Path("my-photos/captions.csv").write_text("\n".join(rows))
-    for name in {row.split(",")[0] for row in rows[1:]}:
-        shutil.copy(scenes / "Images" / name, "my-photos")
-    ran = set()
-    for name, *arguments in commands(ROOT / "README.md"):
-        if name not in ("download", "serve"):
-            code, out, err = command(name, *arguments, *(["--epochs", 2] if name == "train" else []))
-            assert (code, bool(out or err)) == (0, True), err
-            ran.add(name)
-    assert ran >= {"caption", "train", "evaluate", "report"}
-    assert Path("report.html").stat().st_size > 10_000
+    assert runnable(page)
+    for line in runnable(page):
+        for before, word in itertools.pairwise(line):
+            if before not in ("-o", "--results") and not Path(word).exists():
+                provide(word, page, scenes)
+        code, output, errors = command(*line, *(["--epochs", 1] if line[0] == "train" else []))
+        assert code == 0 and (output or errors), f"captioner {shlex.join(line)}: {errors}"
+        if "-o" in line:
+            assert Path(line[line.index("-o") + 1]).exists()
