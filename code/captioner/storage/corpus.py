@@ -94,9 +94,10 @@ class Corpus(ABC):
 
 
 class StoreCorpus(Corpus):
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, path: Path | None = None) -> None:
+        """`path` is what messages call the data, where its store lies in the cache."""
         self.store = store
-        self.path, self.photos, self.encoder = store.path, store.photos, store.encoder
+        self.path, self.photos, self.encoder = path or store.path, store.photos, store.encoder
         self.has_grid, self.views = store.has_grid, store.views
         self.limit, self.skipped = store.limit, store.skipped
         self._splits: dict[str, np.ndarray] = {}
