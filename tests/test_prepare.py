@@ -109,17 +109,21 @@ def test_only_new_and_changed_images_are_encoded(photos, output, calls):
     assert np.array_equal(earlier.read(np.arange(5)).pooled, before)
 
 
-def test_an_edit_is_noticed_where_ctime_is_the_creation_time(photos, output, monkeypatch):
+@pytest.mark.parametrize(("known_as_windows", "later"), [(False, 10**9), (True, 0)])
+def test_an_edit_is_noticed_where_ctime_is_the_creation_time(
+    photos, output, monkeypatch, known_as_windows, later
+):
     def windows_stat(path, stat=Path.stat, **options):
         status = stat(path, **options)
         fields = {name: getattr(status, name) for name in dir(status) if name.startswith("st_")}
         return SimpleNamespace(**fields | {"st_ctime_ns": 1})
 
     monkeypatch.setattr(Path, "stat", windows_stat)
+    monkeypatch.setattr(preparing, "HAS_CHANGE_TIME", not known_as_windows)
     prepare(photos, output)
     before = photos[0].path.stat()
     paint(photos[0].path, 99)
-    os.utime(photos[0].path, ns=(0, before.st_mtime_ns + 10**9))
+    os.utime(photos[0].path, ns=(0, before.st_mtime_ns + later))
     assert photos[0].path.stat().st_size == before.st_size
     assert_holds(prepare(photos, output), photos)
 

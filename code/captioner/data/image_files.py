@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -81,11 +81,14 @@ def check_is_file(path: Path) -> None:
 
 
 def _read_file(source: Path | str | bytes | BinaryIO, job: Callable[[Image.Image], T]) -> T:
-    if isinstance(source, str | os.PathLike):
-        check_is_file(Path(source))
-        reopen: Callable[[], BinaryIO] = partial(Path(source).open, "rb")
-    else:
-        reopen = partial(io.BytesIO, _content(source))
+    origin = Path(source) if isinstance(source, str | os.PathLike) else _content(source)
+
+    def reopen() -> BinaryIO:
+        if isinstance(origin, Path):
+            check_is_file(origin)
+            return origin.open("rb")
+        return io.BytesIO(origin)
+
     try:
         return _attempt(reopen(), job)
     except (RefusedError, MemoryError):

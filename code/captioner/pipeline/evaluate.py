@@ -93,7 +93,7 @@ class Split:
         captioner = Captioner.load(run)
         if not data and (given := ["images"] if images else list(choices)):
             raise CaptionerError(f"{flag(given[0])} goes with --data. Give both.")
-        origin = origin_of(data, images, **choices) if data else None
+        origin = origin_of(data, images, None, **choices) if data else None
         corpora = [corpus_of(member, origin) for member in captioner.runs]
         return cls(captioner, corpora, split or _default_split(captioner, corpora[0]))
 

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import shutil
+import sys
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -23,6 +25,8 @@ from captioner.storage.store import Features, Store, is_in_place
 from captioner.storage.table import Table
 
 IMAGES_BETWEEN_SAVES = 64
+HAS_CHANGE_TIME = sys.platform != "win32"  # there, st_ctime is the time of creation
+HEAD_BYTES = 16 << 10  # a file's start holds its orientation and its profile
 
 
 def prepare(
@@ -144,7 +148,7 @@ def _entries(photos: list[Photo], part: Shard) -> Iterator[Entry]:
 
 def _is_unchanged(path: Path, known: Version | None) -> bool:
     try:
-        status = _size_and_times(path)
+        status = _status(path)
     except OSError:
         return False
     return bool(known and known.fingerprint and status == (known.size, known.changed, known.modified))
@@ -153,7 +157,7 @@ def _is_unchanged(path: Path, known: Version | None) -> bool:
 def _version(path: Path) -> Version | CaptionerError:
     try:
         check_is_file(path)
-        size, changed, modified = _size_and_times(path)  # first, so that an edit from now on is noticed later
+        size, changed, modified = _status(path)  # first, so that an edit from now on is noticed later
         return Version(_file_digest(path), size, changed, modified, fingerprint(path), is_corrected(path))
     except OSError as error:
         return unreadable(path, error)
@@ -161,9 +165,13 @@ def _version(path: Path) -> Version | CaptionerError:
         return CaptionerError(*error.args)  # without the traceback, which holds on to the pixels
 
 
-def _size_and_times(path: Path) -> tuple[int, int, int]:
+def _status(path: Path) -> tuple[int, int, int]:
+    """A file's size, and two numbers that an edit changes, even if a tool then sets its time back."""
     status = path.stat()
-    return status.st_size, status.st_ctime_ns, status.st_mtime_ns
+    if HAS_CHANGE_TIME:
+        return status.st_size, status.st_ctime_ns, status.st_mtime_ns
+    with path.open("rb") as file:
+        return status.st_size, zlib.crc32(file.read(HEAD_BYTES)), status.st_mtime_ns
 
 
 def _file_digest(path: Path) -> str:

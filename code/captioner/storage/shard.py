@@ -15,6 +15,7 @@ import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ class Version(NamedTuple):
 
     digest: str
     size: int
-    changed: int  # st_ctime, which no copying tool can set back; but on Windows it is the creation time
+    changed: int  # the status-change time, which no tool can set back; on Windows, a checksum
     modified: int = 0
     fingerprint: str = ""
     corrected: bool = False  # by a colour profile or a deep grey's range, both of which format 1 ignored
@@ -73,7 +74,9 @@ class Shard(NamedTuple):
 
     def manifest(self) -> Manifest:
         fields = self._read(MANIFEST, ["dataset", "tables", "views", "entries"], Manifest._field_defaults)
-        fields["entries"] = [Entry(*own[:5], Version(*own[5]), *own[6:]) for own in fields["entries"]]
+        fields["entries"] = [
+            e._replace(version=Version(*e.version)) for e in starmap(Entry, fields["entries"])
+        ]
         return Manifest(**fields)
 
     def revision(self) -> list[bytes]:
