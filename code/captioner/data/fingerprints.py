@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from captioner.data.images import ImageSource, load_image
+from captioner.data.images import ImageSource, thumbnail
 
 SIZE = 64  # of the thumbnail that is hashed
 PATTERN_BYTES, BYTES = 26, 32
@@ -18,7 +18,7 @@ LUMA = np.array([0.299, 0.587, 0.114])
 # Copies differ in at most a tenth of the bits that they have set. docs/photos.md measures both errors.
 MOST_DIFFERENT_BITS = 20
 DIFFERENT_SHARE = 0.1
-COLOUR_TOLERANCE = 24  # levels of 255: a copy may have lost its colour profile
+COLOUR_TOLERANCE = 40  # levels of 255: a copy may have lost its colour profile
 PLAIN_COLOUR_TOLERANCE = 3  # for pictures that have no pattern to tell them apart
 QUERIES_AT_ONCE = 32
 
@@ -29,7 +29,7 @@ _COARSEST = np.argsort(_FREQUENCY, kind="stable")[1 : 1 + 8 * PATTERN_BYTES]  # 
 
 def fingerprint(source: ImageSource) -> str:
     """64 hexadecimal digits."""
-    pixels = load_image(source, SIZE).astype(float)
+    pixels = thumbnail(source, SIZE).astype(float)
     transform = _WAVES @ (pixels @ LUMA) @ _WAVES.T
     strengths = (transform.ravel() * _FREQUENCY)[_COARSEST]  # in photos, waves weaken as 1 / frequency
     # The threshold is a little above zero, or noise would decide the bits of plain and symmetric pictures.
@@ -69,7 +69,7 @@ def copy_groups(fingerprints: Sequence[str]) -> list[list[int]]:
         return node
 
     for first, second in _matches(rows, rows):
-        apart = (first < second) & (parent[first] != parent[second])
+        apart = parent[first] != parent[second]
         for one, other in zip(first[apart], second[apart], strict=True):
             parent[root(other)] = root(one)
     groups: dict[int, list[int]] = {}
@@ -91,6 +91,8 @@ def _matches(queries: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray
         chosen = query_order[start : start + QUERIES_AT_ONCE]
         darkest, brightest = queries[chosen[[0, -1]], PATTERN_BYTES].tolist()
         low, high = np.searchsorted(reds, [darkest - COLOUR_TOLERANCE, brightest + COLOUR_TOLERANCE + 1])
+        if queries is rows:
+            low = start  # earlier rows have met these as queries
         different = np.bitwise_count(queries[chosen, :8].view(np.uint64) ^ words[low:high])
         query, row = np.divmod(np.flatnonzero(different <= MOST_DIFFERENT_BITS), max(high - low, 1))
         query, row = chosen[query], row_order[low + row]
@@ -103,7 +105,7 @@ def same_photo(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     same = different_bits(first, second) <= MOST_DIFFERENT_BITS
     first, second = first[same], second[same]
     set_bits = _pattern_bits(first) + _pattern_bits(second)
-    tolerance = np.minimum(PLAIN_COLOUR_TOLERANCE + set_bits // 8, COLOUR_TOLERANCE)
+    tolerance = np.minimum(PLAIN_COLOUR_TOLERANCE + set_bits // 5, COLOUR_TOLERANCE)
     colour_change = np.abs(first[:, PATTERN_BYTES:].astype(int) - second[:, PATTERN_BYTES:]).max(axis=1)
     like_pattern = different_bits(first, second) <= 2 + DIFFERENT_SHARE * set_bits
     same[same] = like_pattern & (colour_change <= tolerance)
