@@ -5,10 +5,11 @@ import json
 import pytest
 
 from captioner.cli import main
-from captioner.data.results import read_results, write_results
+from captioner.data.results import is_our_results, read_results, write_results
 from captioner.errors import CaptionerError
 from captioner.metrics import NAMES
 from captioner.views.tables import text_table
+from dataset_files import folder_of
 
 CAPTIONS = {42: "A dog runs past the café.", 7: "Two girls sit on a wall.", 9: "A boat."}
 
@@ -101,3 +102,58 @@ def test_a_table_lines_up_wide_text_and_shows_control_characters():
         "犬犬       9.5",
         "[b]\\x1b  101.0",
     ]
+
+
+def bleu_1(capsys, *arguments):
+    assert main(["score", *map(str, arguments), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)[next(iter(NAMES))]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"a.jpg": "A dog runs", "b.jpg": "One cat sleeps"},
+        {"a": ["A dog runs"], "b": ["One cat sleeps"]},
+        [
+            {"image_id": "a", "caption": "Startseq a dog runs endseq."},
+            {"image_id": "b", "caption": "<start> one cat sleeps <end>"},
+        ],
+    ],
+)
+def test_other_programs_results(tmp_path, results, capsys, written):
+    folder_of(tmp_path, {"x.csv": "image,caption\na.jpg,A dog runs\nb.jpg,One cat sleeps"})
+    results.write_text(json.dumps(written))
+    assert bleu_1(capsys, results, tmp_path) == pytest.approx(100)
+
+
+def test_results_are_not_their_own_references(tmp_path, results, capsys):
+    folder_of(
+        tmp_path,
+        {"a.jpg": "", "a.txt": "A dog runs", "older.json": '[{"image_id": "a.jpg", "caption": "purple"}]'},
+    )
+    results.write_text('{"a.jpg": "purple"}')
+    assert bleu_1(capsys, results, tmp_path) == pytest.approx(0, abs=1e-3)
+
+
+def test_the_column_flags_reach_score(tmp_path, results, capsys):
+    folder_of(tmp_path, {"x.csv": "image,findings,impression\na.jpg,A dog runs,All is well"})
+    write_results(results, ["a.jpg"], ["all is well"])
+    assert bleu_1(capsys, results, tmp_path / "x.csv", "--caption-column", "impression") == pytest.approx(100)
+
+
+def test_only_what_we_wrote_counts_as_our_results(results):
+    write_results(results, [1, 2], ["a café", "b"])
+    assert is_our_results(results)
+    results.write_text(json.dumps(json.loads(results.read_text())))
+    assert not is_our_results(results)
+    write_results(results, [1, 1], ["one person's caption", "another's"])
+    assert not is_our_results(results)
+
+
+@pytest.mark.parametrize("flags", [[], ["--overwrite"]])
+def test_evaluate_never_replaces_the_captions_that_it_reads(tmp_path, capsys, flags):
+    human = '[{"image_id": "a.jpg", "caption": "A dog"}]'
+    path = folder_of(tmp_path, {"a.jpg": "", "captions.json": human}) / "captions.json"
+    assert main(["evaluate", "shipped", "--data", str(tmp_path), "--results", str(path), *flags]) == 1
+    assert "is an input" in capsys.readouterr().err
+    assert path.read_text() == human

@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
     from captioner.pipeline.prepare import prepare
 
     photos = read_dataset(args.source, limit=args.limit, **dataset_keywords(args))
-    store = prepare(photos, args.output, args.encoder, args.grid, args.augment, args.shard)
+    store = prepare(photos, args.output, args.encoder, args.grid, args.augment, args.shard, limit=args.limit)
     counts = Counter(photo.split for photo in store.photos)
     splits = ", ".join(f"{counts[split]} {split}" for split in SPLITS)
     part = "shard {}/{} of ".format(*args.shard) if args.shard else ""

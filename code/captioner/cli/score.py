@@ -4,18 +4,23 @@ import argparse
 import json
 from pathlib import Path
 
+from captioner.cli.dataset_flags import add_dataset_flags, dataset_keywords
 from captioner.console import notice
 from captioner.errors import CaptionerError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "results", metavar="RESULTS", type=Path, help='a JSON list of {"image_id", "caption"}'
+        "results",
+        metavar="RESULTS",
+        type=Path,
+        help='a JSON list of {"image_id", "caption"}, or {image: caption}',
     )
     parser.add_argument(
         "references", metavar="REFERENCES", type=Path, help="a dataset's folder or caption file"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_dataset_flags(parser, images=False)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -29,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     from captioner.views.tables import score_notes, scores_table
 
     results = read_results(args.results)
-    references = read_references(args.references)
+    references = read_references(args.references, results, args.results, **dataset_keywords(args))
     matched = references_for(results, references, args.references)
     if len(results) < len(references):
         notice(f"Scoring the {len(results):,} of {len(references):,} images that have a result.")

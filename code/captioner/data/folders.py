@@ -17,6 +17,11 @@ def is_photo(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
 
 
+def absolute(path: Path) -> Path:
+    """Links stay as they are, because what lies beside a link does not lie beside its target."""
+    return path.resolve() if ".." in path.parts else path.absolute()
+
+
 def find_images(paths: Iterable[Path]) -> list[Path]:
     """The files among `paths`, and the images anywhere under its folders, each folder's in sorted order."""
     found: list[Path] = []

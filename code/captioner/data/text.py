@@ -1,19 +1,28 @@
 """Users' text files, and captions as lists of words."""
 
 import html
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+import chardet
 import regex
-from charset_normalizer import from_bytes
 
 from captioner.console import notice
 from captioner.errors import CaptionerError
 
-# A short file fits many legacy code pages equally well, so only Excel's Western one is a candidate.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+MAX_WORDS = 1000  # of one caption
+MAX_CHARACTERS = 20 * MAX_WORDS  # for scripts that put no spaces between words
+NOT_ASCII = re.compile(r"\w{0,12}[^\x00-\x7f]\w{0,12}")  # with the word around it
+REMEDY = "save it as UTF-8, or use --encoding"
+
+START = r"(?:startseq\b|<\|?(?:s|start|sos|bos|startseq|startoftext)\|?>|\[(?:start|sos|bos|cls)\])"
+END = r"(?:\bendseq|</s>|<\|?(?:e|end|eos|stop|pad|endseq|endoftext)\|?>|\[(?:end|eos|sep|pad)\])"
+MARKERS = re.compile(rf"^(?:\s*{START})+\s*|(?<!\s)(?:\s*{END})+\s*\.?\s*$|^(?:\s*{END})+$", re.IGNORECASE)
+MAY_BE_MARKED = re.compile(r"[<\[]|seq|SEQ|Seq")
+WORD_MARKERS = (("start", "end"), ("sos", "eos"), ("bos", "eos"))  # only where every caption has them
 
 ENTITY = regex.compile(r"&#?\w{1,30};")
 MARKUP = regex.compile(
@@ -35,18 +44,87 @@ NOT_ALPHANUMERIC = regex.compile(r"[^a-z0-9]+")
 FULL_STOPS = {"CJK": "。", "HIRAGANA": "。", "KATAKANA": "。", "DEVANAGARI": "।", "BENGALI": "।", "THAI": ""}
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
     """The text of a file as an editor or Excel saved it, with `\\n` between its lines."""
+    text, guess = decode_file(path, encoding)
+    if guess:
+        notice(f"Read {path} {guess}.")
+    return text
+
+
+def decode_file(path: Path, encoding: str | None = None, neighbours: bytes = b"") -> tuple[str, str]:
+    """As `read_text`, with words for the user if the encoding had to be guessed, and else "".
+
+    `neighbours` is more text in the same encoding.
+    """
     try:
-        matches = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=0.5)
+        data = path.read_bytes()
     except OSError as error:
         raise CaptionerError(f"Cannot read {path}: {error.strerror}.") from error
-    if not matches:
-        raise CaptionerError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    match = min(matches, key=lambda match: match.encoding == "cp1252")
-    if match.encoding == "cp1252":
-        notice(f"Read {path} as Windows-1252. If its language is not Western European, save it as UTF-8.")
-    return str(match).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    name = encoding or _encoding_of(data + neighbours)
+    try:
+        text = data.decode(name).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    except LookupError:
+        raise CaptionerError(f"--encoding: {name!r} is unknown. Try utf-8, cp1252 or mac-roman.") from None
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise CaptionerError(f"{path}, line {line}: this is not text in {name}; {REMEDY}.") from None
+    accented = (
+        None if encoding or name.lower().startswith("utf") or text.isascii() else NOT_ASCII.search(text)
+    )
+    if not accented:
+        return text, ""
+    _check_one_encoding(path, data)
+    return text, f"as {name}, which gives {accented[0]!r}; if that is wrong, {REMEDY}"
+
+
+def decode_files(paths: Sequence[Path], encoding: str | None = None) -> tuple[list[str], str]:
+    """Short files of one dataset. A line says little about its code page, so they are judged together."""
+    texts, guesses = map(list, zip(*(decode_file(path, encoding) for path in paths), strict=True))
+    if not any(guesses):
+        return texts, ""
+    legacy = [i for i, guess in enumerate(guesses) if guess]
+    plain = [i for i, text in enumerate(texts) if text.isascii()]
+    sample = [paths[i].read_bytes() for i in legacy[:100]] + [texts[i].encode() for i in plain[:100]]
+    for i in legacy:
+        texts[i], guesses[i] = decode_file(paths[i], neighbours=b"\n".join(sample))
+    return texts, guesses[legacy[0]]
+
+
+def _encoding_of(data: bytes) -> str:
+    """chardet names none for text with control codes, such as a terminal's colours."""
+    return chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)["encoding"] or "utf-8"
+
+
+def _check_one_encoding(path: Path, data: bytes) -> None:
+    """A file that two programs have written to is right in no encoding."""
+    first_line: dict[bool, int] = {}  # that is UTF-8, and that is not
+    for number, line in enumerate(data.splitlines(), start=1):
+        if not line.isascii():
+            first_line.setdefault(line.decode(errors="ignore").encode() == line, number)
+    if len(first_line) > 1:
+        raise CaptionerError(
+            f"{path}, line {first_line[False]}: this line is not UTF-8, though line {first_line[True]} is. "
+            "Retype its accented letters, and save the file as UTF-8."
+        )
+
+
+def without_markers(captions: Sequence[str]) -> list[str]:
+    """Captions without the start and end markers that were put around them for another model."""
+    pairs = {(caption.partition(" ")[0], caption.rpartition(" ")[2]) for caption in captions[:100] if caption}
+    if len(pairs) == 1 and (pair := pairs.pop()) in WORD_MARKERS:
+        captions = [caption.removeprefix(f"{pair[0]} ").removesuffix(f" {pair[1]}") for caption in captions]
+    return [MARKERS.sub("", caption) if MAY_BE_MARKED.search(caption) else caption for caption in captions]
+
+
+def is_turkish(texts: Sequence[str]) -> bool:
+    """Whether many of `texts` have Turkish letters. In Turkish, `I` is the capital of a dotless i."""
+    return 4 * sum("ı" in text or "ğ" in text for text in texts) > len(texts)
+
+
+def lower_case(text: str) -> str:
+    """As `str.lower`, except that `İ` becomes `i` with no second dot."""
+    return text.lower().replace("i\u0307", "i")
 
 
 def strip_markup(text: str) -> str:
@@ -58,7 +136,8 @@ def strip_markup(text: str) -> str:
 
 def split_words(text: str, ascii: bool = False) -> list[str]:
     """Lower-case words without markup or punctuation. `dog's` and `dog 's` both give `dog`, `'s`."""
-    text = strip_markup(text).lower()
+    text = strip_markup(text)
+    text = lower_case(text.replace("I", "ı") if "I" in text and is_turkish([text]) else text)
     if "'t" in text:
         text = SPLIT_NEGATION.sub("n't", text)
     return [word for chunk in text.split() for word in _chunk_words(chunk, ascii)]
@@ -99,7 +178,8 @@ def sentence(text: str) -> str:
     text = text.strip()
     if not text:
         return text
-    text = text[0].title() + text[1:]
+    capital = "İ" if text[0] == "i" and is_turkish([text]) else text[0].title()
+    text = capital + text[1:]
     if text.endswith((".", "!", "?", "。", "।")):
         return text
     script = unicodedata.name(text[-1], "").partition(" ")[0].partition("-")[0]

@@ -7,15 +7,17 @@ import numpy as np
 
 from captioner.data.course import read_course_pickle
 from captioner.data.dataset import Origin, Photo
-from captioner.data.readers import read_dataset
+from captioner.data.folders import files_in
+from captioner.data.readers import dataset_files, read_dataset
 from captioner.encoders import TRUNK
 from captioner.errors import CaptionerError
 from captioner.locations import DATA, existing
 from captioner.options.declare import flag
-from captioner.pipeline.prepare import prepare_in_cache
+from captioner.pipeline.prepare import open_store, prepare_in_cache
 from captioner.storage.corpus import Corpus, CourseCorpus, StoreCorpus
 from captioner.storage.run import Run
-from captioner.storage.store import Store, is_store
+from captioner.storage.shard import find_shards
+from captioner.storage.store import is_store
 
 DEFAULT_ENCODER = "siglip"
 PICKLE_SUFFIXES = (".p", ".pkl", ".pickle")
@@ -36,14 +38,14 @@ def open_corpus(origin: Origin, encoder: str | None = None, augment: int = 0) ->
 
     def prepared(photos: list[Photo], name: str) -> Corpus:
         key = [origin.path, origin.images, origin.limit, *origin.choices.items()]
-        return StoreCorpus(prepare_in_cache(photos, key, name, augment=augment))
+        return StoreCorpus(prepare_in_cache(photos, key, name, augment=augment), path)
 
     if not is_store(path) and path.suffix not in PICKLE_SUFFIXES:
         images = Path(origin.images) if origin.images else None
         return prepared(read_dataset(path, images, origin.limit, **origin.choices), name or DEFAULT_ENCODER)
     if needless := [flag(name) for name in ("images", "limit", *origin.choices) if getattr(origin, name)]:
         raise CaptionerError(f"{path} holds features already. Leave out {' and '.join(needless)}.")
-    corpus = StoreCorpus(Store.open(path)) if is_store(path) else CourseCorpus(read_course_pickle(path), path)
+    corpus = StoreCorpus(open_store(path)) if is_store(path) else CourseCorpus(read_course_pickle(path), path)
     if name == TRUNK.name:
         existing(corpus.photos[0].path, "the dataset itself, since a fine-tuned encoder reads the photos")
         return prepared(corpus.photos, name)
@@ -66,6 +68,16 @@ def corpus_of(run: Run, origin: Origin | None = None) -> Corpus:
         )
     check_fit(run, corpus)
     return corpus
+
+
+def files_of(origin: Origin) -> list[Path]:
+    """Those that hold the data's captions and features."""
+    path = Path(origin.path)
+    if is_store(path):
+        return [file for shard in find_shards(path) for file in files_in(shard.folder)]
+    if path.suffix in PICKLE_SUFFIXES:
+        return [path]
+    return dataset_files(path, Path(origin.images) if origin.images else None, **origin.choices)
 
 
 def check_fit(run: Run, corpus: Corpus, same_ids: bool = False) -> None:

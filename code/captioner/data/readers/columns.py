@@ -1,37 +1,220 @@
-"""The names that people give to the columns of a table and the keys of a JSON object."""
+"""Choosing a table's image, caption and split columns, by their names and by what they hold.
+
+For each role, the columns that fit are ranked. One best column is clear. Several are rivals, which the user
+chooses among with a flag.
+"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
 
-IMAGE_NAMES = (  # the likeliest to hold a file's name come first
-    *("filename", "filepath", "imagepath", "imagename", "imagefile", "imagefilename", "imgpath", "imgname"),
-    *("image", "images", "img", "photo", "picture", "file", "path"),
-    *("imageid", "imgid", "photoid", "name", "id"),
+from captioner.data.names import WEB_ADDRESS, file_name, has_photo_suffix, photo_name, without_suffix
+from captioner.data.readers.captions import captions_in
+from captioner.data.readers.entries import (
+    NotCaptionsError,
+    Request,
+    UnknownColumnsError,
+    first_few,
+    most,
+    spread,
 )
-CAPTION_NAMES = ("caption", "sentence", "comment", "description", "text", "alttext", "alt", "raw")
-SPLIT_NAMES = ("split", "set", "subset", "partition")
+from captioner.data.readers.table import Columns, Table, name_in, split_in
+from captioner.data.text import is_unspaced
+from captioner.errors import CaptionerError
+
+# These match a column's name in lower case, without spaces and punctuation.
+IMAGE_NAME = re.compile(r"(image|img|photo|picture)s?(file)?(name|path|url|id)?|file(name|path)?|path|url")
+ROW_NAME = re.compile(r"name|id|key")  # which may be the photo's, or only the row's
+FOLDER_NAME = re.compile(r"(image|img|photo|sub)?(folder|dir|directory)(name|path)?|(file)?path")
+ID_NAME = re.compile(r"imageid|cocoid")
+SPLIT_NAME = re.compile(r"split|set|subset|partition")
+CAPTION_NAMES = (  # the surest first
+    re.compile(r"(image)?captions?\d*"),
+    re.compile(r"(image)?(sentence|description|text|alttext|alt|raw|answer|reference)s?\d*"),
+    re.compile(r"(image)?(comment|prompt)s?\d*"),
+)
+OTHER_SENTENCES, EMPTY = 2, 3  # the ranks of caption columns that follow the known names
+SURE, LIKELY, POSSIBLE, UNLIKELY = range(4)  # the ranks of image columns
+NO_SPLITS = "none"  # as the value of --split-column
 
 
-@dataclass(frozen=True)
-class Columns:
-    image: int
-    captions: tuple[int, ...]  # several in a table with `caption_1`, `caption_2`, ...
-    split: int | None = None
-    id: int | None = None
+def choose_columns(table: Table, request: Request) -> Columns:
+    choices = request.choices
+    captions = _flagged(table, choices.caption_column, "--caption-column")
+    images = _flagged(table, choices.image_column, "--image-column")
+    if len(images) > 1:
+        raise CaptionerError("--image-column takes one column.")
+    others = [i for i in range(len(table.names)) if i not in captions]
+    image = images[0] if images else _image_column(table, others, request.is_photo_name)
+    others = [i for i in others if i != image]
+    split = _split_column(table, others, choices.split_column)
+    others = [i for i in others if i != split]
+    photo_id = next((i for i in others if ID_NAME.fullmatch(key_of(table.names[i]))), None)
+    folder = _folder_column(table, others, image)
+    ranks = {} if captions else _caption_ranks(table, [i for i in others if i not in (photo_id, folder)])
+    captions = captions or _caption_columns(table, ranks)
+    passed_over = tuple(i for i in ranks if i not in captions and ranks[i] != EMPTY)
+    return Columns(image, tuple(captions), split, photo_id, folder, passed_over)
 
 
-def find_columns(header: Sequence[str]) -> Columns | None:
-    """Where the image, the captions and the split are, or None if this is no header."""
-    keys = [re.sub(r"[\W_]", "", cell).lower() for cell in header]
-    stems = [key.rstrip("0123456789").removeprefix("image").removesuffix("s") for key in keys]
-    image = next((keys.index(name) for name in IMAGE_NAMES if name in keys), None)
-    caption = next((name for name in CAPTION_NAMES if name in stems), None)
-    if image is None or caption is None:
+def key_of(name: str) -> str:
+    """`File Name` and the nested JSON key `data.file_name` both give `filename`."""
+    return re.sub(r"[\W_]", "", re.split(r"\.(?=[^\W\d])", name)[-1]).lower()
+
+
+def is_image_name(name: str) -> bool:
+    return bool(IMAGE_NAME.fullmatch(key_of(name)) or ROW_NAME.fullmatch(key_of(name)))
+
+
+def is_caption_name(name: str) -> bool:
+    return any(pattern.fullmatch(key_of(name)) for pattern in CAPTION_NAMES)
+
+
+def _flagged(table: Table, wanted: str | None, flag: str) -> list[int]:
+    """The columns that a flag names."""
+    if not wanted:
+        return []
+    found = []
+    for name in [wanted] if wanted in table.names else wanted.split(","):
+        same = [i for i, own in enumerate(table.names) if own == name]
+        same = same or [i for i, own in enumerate(table.names) if key_of(own) == key_of(name) != ""]
+        if not same:
+            raise UnknownColumnsError(f"{flag}: {table.path} has no {name!r}. {_listing(table)}")
+        found += same
+    return list(dict.fromkeys(found))
+
+
+def _image_column(table: Table, columns: list[int], is_photo_name: Callable[[str], bool]) -> int:
+    names = {i: _photo_names(table.sample(i)) for i in columns if not is_caption_name(table.names[i])}
+    ranks = {i: _image_rank(table.names[i], own) for i, own in names.items() if own or not table.sample(i)}
+    best = _best(ranks)
+    if likely := [i for i in ranks if ranks[i] <= LIKELY]:
+        best = list(dict.fromkeys(_fullest_path(table, i, likely) for i in best))
+    if len(best) > 1 or not likely:  # the photos that exist may settle it
+        existing = [i for i in (best if likely else ranks) if most(names[i], is_photo_name)]
+        best = existing or [i for i in best if ranks[i] != UNLIKELY]
+    if not best:
+        raise _unknown(table, "that names the photos", "--image-column")
+    if len(best) > 1:
+        raise _rivals(table, best, "name the photos", "--image-column")
+    return best[0]
+
+
+def _photo_names(cells: list[Any]) -> list[str]:
+    names = []
+    for cell in cells:
+        with suppress(ValueError):
+            names.append(photo_name(name_in(cell)))
+    return names
+
+
+def _image_rank(column_name: str, names: list[str]) -> int:
+    is_named = bool(names and IMAGE_NAME.fullmatch(key_of(column_name)))
+    holds_files = most(names, has_photo_suffix)
+    if most(names, lambda name: name.startswith(WEB_ADDRESS)):
+        return POSSIBLE if is_named or holds_files else UNLIKELY
+    if is_named or holds_files:
+        return SURE if is_named and holds_files else LIKELY
+    return POSSIBLE if is_image_name(column_name) else UNLIKELY
+
+
+def _fullest_path(table: Table, column: int, candidates: list[int]) -> int:
+    """`file_name` and `file_path` are no rivals if they agree. The path says more."""
+    lengths = {}
+    for other in candidates:
+        rows = [row for row in spread(table.rows) if len(row) > max(column, other)]
+        pairs = [pair for row in rows if len(pair := _photo_names([row[column], row[other]])) == 2]
+        if all(
+            f"/{path}".endswith(f"/{name}") or without_suffix(file_name(path)) == name for name, path in pairs
+        ):
+            lengths[other] = sum(len(path) for _, path in pairs)
+    return max(lengths, key=lengths.__getitem__)
+
+
+def _folder_column(table: Table, columns: list[int], image: int) -> int | None:
+    if any("/" in name for name in _photo_names(table.sample(image))):
         return None
-    return Columns(
-        image=image,
-        captions=tuple(i for i, stem in enumerate(stems) if stem == caption),
-        split=next((keys.index(name) for name in SPLIT_NAMES if name in keys), None),
-        id=keys.index("imageid") if "imageid" in keys and keys[image] != "imageid" else None,
-    )
+    for i in columns:
+        names = _photo_names(table.sample(i))
+        if FOLDER_NAME.fullmatch(key_of(table.names[i])) and names and not most(names, has_photo_suffix):
+            return i
+    return None
+
+
+def _split_column(table: Table, columns: list[int], wanted: str | None) -> int | None:
+    if wanted:
+        return None if wanted.lower() == NO_SPLITS else _flagged(table, wanted, "--split-column")[0]
+    fitting: dict[tuple[str | None, ...], int] = {}  # columns that agree count once
+    for i in columns:
+        name, key = table.names[i], key_of(table.names[i])
+        if is_caption_name(name) or not (key == "split" or any(split_in(c, name) for c in table.sample(i))):
+            continue
+        splits = tuple(split_in(row[i], name) if i < len(row) else "" for row in table.rows)
+        found = set(splits) - {""}
+        # A column of classes may hold `train` too, so one with another name must hold only splits.
+        if found and (SPLIT_NAME.fullmatch(key) or (None not in found and found != {"train"})):
+            fitting.setdefault(splits, i)
+    best = _best({i: key_of(table.names[i]) != "split" for i in fitting.values()})
+    if len(best) > 1:
+        raise _rivals(table, best, "give the splits", "--split-column")
+    return best[0] if best else None
+
+
+def _caption_columns(table: Table, ranks: Mapping[int, int]) -> list[int]:
+    best = _best(ranks)
+    has_known_name = any(ranks[i] < OTHER_SENTENCES or is_caption_name(table.names[i]) for i in best)
+    if not best or (table.has_header and not has_known_name):
+        raise _unknown(table, "of captions", "--caption-column")
+    # `caption_1` and `caption_2` belong together.
+    stems = {key_of(table.names[i]).rstrip("0123456789") or table.names[i] for i in best}
+    if len(stems) > 1:
+        raise _rivals(table, best, "hold the captions", "--caption-column", " (or several, as A,B)")
+    return best
+
+
+def _caption_ranks(table: Table, columns: list[int]) -> dict[int, int]:
+    """For each column that could hold captions, its name's place in CAPTION_NAMES."""
+    ranks = {}
+    for i in columns:
+        name, cells, texts = table.names[i], table.sample(i), []
+        for cell in cells:
+            try:
+                texts += captions_in(cell)
+            except ValueError:  # a faulty list, which is reported with its line if this column is chosen
+                texts += [cell] if isinstance(cell, str) else []
+        has_words = most(texts, lambda text: re.search(r"[^\W\d_]", text) and not _is_path(text))
+        rank = next((rank for rank, known in enumerate(CAPTION_NAMES) if known.fullmatch(key_of(name))), None)
+        if rank is not None and (has_words or not cells or (texts and len(columns) == 1)):
+            ranks[i] = rank if cells else EMPTY
+        elif has_words and (most(texts, _is_sentence) or not table.has_header):
+            ranks[i] = 1 if re.search("caption|description", name.lower()) else OTHER_SENTENCES
+    return ranks
+
+
+def _is_path(text: str) -> bool:
+    return " " not in text.strip() and (text.startswith(WEB_ADDRESS) or has_photo_suffix(text))
+
+
+def _is_sentence(text: str) -> bool:
+    return len(text.split()) >= 3 or is_unspaced(text.strip())
+
+
+def _best(ranks: Mapping[int, int]) -> list[int]:
+    lowest = min(ranks.values(), default=0)
+    return [column for column, rank in ranks.items() if rank == lowest]
+
+
+def _listing(table: Table) -> str:
+    return f"Its {table.noun}s are {first_few([repr(name[:40]) for name in table.names], 30)}."
+
+
+def _unknown(table: Table, role: str, flag: str) -> CaptionerError:
+    has_text = any(most(map(str, table.sample(i)), _is_sentence) for i in range(len(table.names)))
+    error = UnknownColumnsError if has_text else NotCaptionsError
+    return error(f"{table.path}: found no {table.noun} {role}. {_listing(table)} Choose one with {flag}.")
+
+
+def _rivals(table: Table, columns: list[int], role: str, flag: str, note: str = "") -> CaptionerError:
+    rivals = " or ".join(map(table.column_label, columns))
+    return CaptionerError(f"{table.path}: {rivals} could {role}. Choose one with {flag}{note}.")

@@ -1,27 +1,38 @@
-"""What every format is read into: entries, which are then gathered into one record a photo."""
+"""What every format is read into: a reading, whose entries are then gathered into one record a photo."""
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from captioner.console import notice
+from captioner.data.dataset import Choices
+from captioner.data.names import photo_name
+from captioner.data.text import MAX_CHARACTERS, MAX_WORDS, without_markers
 from captioner.errors import CaptionerError
 
-MAX_WORDS = 1000
-MAX_CHARACTERS = 20 * MAX_WORDS  # for scripts that put no spaces between words
+T = TypeVar("T")
+
+SAMPLE_SIZE = 100
 CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x1b\ufeff]")
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "restval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
 
 class NotCaptionsError(CaptionerError):
     """The file is something else altogether, as opposed to a caption file with a fault."""
+
+
+class UnknownColumnsError(NotCaptionsError):
+    """The file may well hold captions, but its columns do not say where."""
+
+
+class Request(NamedTuple):
+    """What a reader knows besides the file."""
+
+    choices: Choices
+    is_photo_name: Callable[[str], bool]  # whether a cell names a photo that is known to exist
+    results: Path | None = None  # the file that is being scored, if any
 
 
 class Entry(NamedTuple):
@@ -29,51 +40,84 @@ class Entry(NamedTuple):
     caption: str
     place: str  # the file and line, for messages
     split: str = ""
-    id: int | str | None = None
+    id: int | str = ""  # empty where the dataset gives none
 
 
 @dataclass
+class Part:
+    """The entries of one caption file, or of all the text files beside the photos."""
+
+    entries: list[Entry]
+    home: Path  # the folder from which their names start
+    split: str = ""  # that of every entry, where the file is named after one
+
+
+@dataclass
+class Reading:
+    """One way to read a dataset."""
+
+    label: str  # what messages call it
+    files: list[Path]
+    parts: list[Part]
+    details: list[str] = field(default_factory=list)  # the columns and the encoding
+    splits_from: str = ""  # in words; empty where it gives no splits
+    is_sidecars: bool = False
+    has_results_format: bool = False  # COCO's, with one caption an image
+    has_our_columns: bool = False  # those that `captioner caption` writes
+    uncaptioned: list[str] = field(default_factory=list)  # photos that lack a text file
+    passed_over: list[str] = field(default_factory=list)  # other files and columns that hold captions
+
+
+@dataclass(slots=True)
 class Record:
     name: str
     id: int | str
     place: str
     split: str = ""  # empty where the dataset gives none
     captions: list[str] = field(default_factory=list)
-
-
-def file_name(name: str) -> str:
-    return name.rpartition("/")[2]
+    home: Path | None = None
 
 
 def report_skipped(what: str, examples: Sequence[str]) -> None:
     if examples:
-        more = ", ..." if len(examples) > 3 else ""
-        notice(f"Skipped {len(examples)} {what}: {', '.join(examples[:3])}{more}")
+        notice(f"Skipped {len(examples)} {what}: {first_few(examples)}")
 
 
-def gather(entries: Iterable[Entry]) -> list[Record]:
-    """One record a photo, in order of first appearance."""
-    records: dict[str, Record] = {}
+def most(items: Iterable[Any], test: Callable[[Any], object]) -> bool:
+    """Whether at least half pass. False if there are none."""
+    passed = [bool(test(item)) for item in items]
+    return 2 * sum(passed) >= len(passed) > 0
+
+
+def spread(items: list[T]) -> list[T]:
+    """A sample, taken evenly from first to last."""
+    return items[:: len(items) // SAMPLE_SIZE + 1]
+
+
+def first_few(examples: Sequence[str], count: int = 3) -> str:
+    return ", ".join([*examples[:count], "..."] if len(examples) > count else examples)
+
+
+def gather(reading: Reading) -> list[Record]:
+    """One record for each name and split in each part, in order of first appearance."""
+    gathered: list[Record] = []
     empty = []
-    for entry in entries:
-        caption = _checked_caption(entry)
-        if not caption:
-            empty.append(entry.place)
-            continue
-        name = entry.name.strip().replace("\\", "/").removeprefix("./")
-        if not name:
-            raise CaptionerError(f"{entry.place}: this caption names no image. Fill in its file name.")
-        if name not in records:
-            records[name] = Record(name, file_name(name) if entry.id is None else entry.id, entry.place)
-        records[name].captions.append(caption)
-        if entry.split.strip():
-            _set_split(records[name], entry)
+    for part in reading.parts:
+        records: dict[tuple[str, str], Record] = {}
+        captions = without_markers([_checked_caption(entry) for entry in part.entries])
+        for entry, caption in zip(part.entries, captions, strict=True):
+            if not caption:
+                empty.append(entry.place)
+                continue
+            key = name, split = photo_name(entry.name), part.split or entry.split
+            if not name:
+                raise CaptionerError(f"{entry.place}: this caption names no image. Fill in its file name.")
+            if key not in records:
+                records[key] = Record(name, entry.id, entry.place, split, [], part.home)
+            records[key].captions.append(caption)
+        gathered += records.values()
     report_skipped("empty caption(s)", empty)
-    uses = Counter(record.id for record in records.values())
-    for record in records.values():
-        if uses[record.id] > 1:
-            record.id = record.name
-    return list(records.values())
+    return gathered
 
 
 def _checked_caption(entry: Entry) -> str:
@@ -84,15 +128,6 @@ def _checked_caption(entry: Entry) -> str:
             f"{entry.place}: a caption may have at most {MAX_WORDS:,} words "
             f"({MAX_CHARACTERS:,} characters). Shorten or remove this one."
         )
+    if caption.isascii():
+        return caption
     return unicodedata.normalize("NFC", caption.encode(errors="replace").decode())
-
-
-def _set_split(record: Record, entry: Entry) -> None:
-    split = SPLIT_NAMES.get(entry.split.strip().lower())
-    if split is None:
-        raise CaptionerError(f"{entry.place}: unknown split {entry.split[:40]!r}. Use train, val or test.")
-    if record.split not in ("", split):
-        raise CaptionerError(
-            f"{entry.place}: {record.name} is in both {record.split} and {split}. Keep it in one split."
-        )
-    record.split = split

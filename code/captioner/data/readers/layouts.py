@@ -1,100 +1,94 @@
-"""Telling from a folder or a file which format it holds."""
+"""Gathering the ways to read a file or a folder."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
-from captioner.data.folders import is_photo, levels
-from captioner.data.readers import flickr, objects, sentences, tables
-from captioner.data.readers.entries import SPLIT_NAMES, Entry, NotCaptionsError
-from captioner.data.text import read_text
+from captioner.data.folders import absolute, files_in, is_photo
+from captioner.data.readers import delimited, objects, sidecars
+from captioner.data.readers.entries import NotCaptionsError, Reading, Request
+from captioner.data.readers.finder import DEPTH, PhotoFinder
+from captioner.data.readers.named_splits import SplitNames
+from captioner.data.readers.rivals import Refusals, clear_reading, depth_in
+from captioner.data.results import is_our_results
+from captioner.data.text import decode_file
 from captioner.errors import CaptionerError
 
-COCO = r"captions_(train|val)\d*\.json"
-WELL_KNOWN = (  # in order of precedence
-    r"flickr8k\.token\.txt|.*\.token",
-    COCO,
-    r"(captions|metadata)\.(txt|csv|tsv|jsonl?)|results\.csv|dataset_\w+\.json",
-)
-SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
-SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
+COCO = re.compile(r"captions_(train|val)\d*\.json", re.IGNORECASE)
+# Published datasets come with other tables, which are no rivals. The Flickr authors' file comes first.
+PUBLISHED = (re.compile(r"flickr8k\.token\.txt|.*\.token", re.IGNORECASE), COCO)
+SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
+SUFFIXES = (".csv", ".tsv", ".txt", ".token", *objects.SUFFIXES, *SPREADSHEETS)
 
 
-def read_file(path: Path) -> list[Entry]:
+def read_file(path: Path, request: Request) -> Reading:
+    """`path` by itself, in the split that it is named after."""
+    return _read_table(path, SplitNames(path.parent).of_file(path), request)
+
+
+def read_folder(folder: Path, finder: PhotoFinder, request: Request) -> Reading:
+    choices, names = request.choices, SplitNames(folder)
+    files = [path for path in files_in(folder, DEPTH) if not is_photo(path)]
+    wants_sidecars = choices.caption_column in sidecars.SUFFIXES
+    wants_table = not wants_sidecars and (choices.caption_column or choices.image_column)
+    tables = [] if wants_sidecars else [path for path in files if _may_be_table(path, folder, names)]
+    for pattern in PUBLISHED:
+        if published := [path for path in tables if pattern.fullmatch(path.name)]:
+            return clear_reading(folder, *_read_tables(published, folder, names, request), request)
+    if pascal := sidecars.pascal(folder, choices):
+        finder.may_be_flat = True
+        return pascal
+    photo_folder = finder.root if finder.root_given else absolute(folder)
+    beside, used = sidecars.beside_photos(folder, files, photo_folder, choices)
+    readings, refusals = _read_tables([path for path in tables if path not in used], folder, names, request)
+    return clear_reading(folder, readings + ([] if wants_table else beside), refusals, request)
+
+
+def _may_be_table(path: Path, folder: Path, names: SplitNames) -> bool:
+    """At the top or one folder down, or deeper if it is a split's, as `data/train/metadata.jsonl` is."""
+    return path.suffix.lower() in SUFFIXES and (depth_in(folder, path) <= 1 or bool(names.of_file(path)))
+
+
+def _read_tables(
+    paths: list[Path], folder: Path, names: SplitNames, request: Request
+) -> tuple[list[Reading], Refusals]:
+    readings: list[Reading] = []
+    refusals: Refusals = {}
+    for path in paths:
+        try:
+            reading = _read_human_captions(path, names.of_file(path), request)
+        except CaptionerError as refusal:
+            refusals[path] = refusal
+        else:
+            reading.label = path.relative_to(folder).as_posix()
+            readings.append(reading)
+    return readings, refusals
+
+
+def _read_human_captions(path: Path, split: str, request: Request) -> Reading:
+    """Our CSV file is written to be corrected and trained on, so it is refused only as references."""
+    is_being_scored = request.results is not None and path.resolve() == request.results.resolve()
+    if not is_being_scored and not is_our_results(path):
+        reading = _read_table(path, split, request)
+        is_draft = path.suffix.lower() == ".csv" and request.results is None
+        if is_draft or not reading.has_our_columns:
+            return reading
+    raise NotCaptionsError(f"{path} holds a model's results. To read them as captions, name that file.")
+
+
+def _read_table(path: Path, split: str, request: Request) -> Reading:
     if path.suffix.lower() in SPREADSHEETS:
         raise NotCaptionsError(f"{path} is a spreadsheet. Save it as CSV.")
     if is_photo(path) or path.suffix.lower() in (".zip", ".gz", ".tar"):
         raise NotCaptionsError(f"{path} is not a caption file. Give the dataset's unpacked folder.")
-    text = read_text(path)
-    if objects.is_json(path, text):
-        return list(objects.read_json(path, text))
-    read = flickr.read_tokens if flickr.is_token_file(text) else tables.read_table
-    return list(read(path, text))
-
-
-def read_folder(folder: Path, images: Path | None) -> tuple[list[Entry], Path]:
-    """The captions of the dataset in `folder`, and the folder in which their file was found."""
-    nested = levels(folder)
-    top, below = _caption_files(next(nested)), _caption_files(next(nested, []))
-    for pattern in WELL_KNOWN:
-        for files in (top, below):
-            if known := [path for path in files if re.fullmatch(pattern, path.name.lower())]:
-                return _joined(folder, {path: read_file(path) for path in known})
-    if entries := list(sentences.pascal(folder)):
-        return entries, folder
-    refusals: list[CaptionerError] = []
-    if readable := dict(_readable(top, refusals)):
-        return _joined(folder, readable)
-    if entries := list(sentences.beside_photos(folder, images or folder)):
-        return entries, folder
-    if readable := dict(_readable(below, refusals)):
-        return _joined(folder, readable)
-    hint = (
-        refusals[0]
-        if refusals
-        else "Add a CSV file with image and caption columns, or a .txt beside each photo."
-    )
-    raise NotCaptionsError(f"Found no captions in {folder}. {hint}")
-
-
-def _caption_files(files: list[Path]) -> list[Path]:
-    """Those that might describe a whole dataset, which a file named after one photo does not."""
-    photos = {str(name).lower() for path in files if is_photo(path) for name in (path, path.with_suffix(""))}
-    candidates = [path for path in files if path.suffix.lower() in (*SUFFIXES, *SPREADSHEETS, ".token")]
-    return [path for path in candidates if str(path.with_suffix("")).lower() not in photos]
-
-
-def _readable(files: list[Path], refusals: list[CaptionerError]) -> Iterator[tuple[Path, list[Entry]]]:
-    for path in files:
-        try:
-            if entries := read_file(path):
-                yield path, entries
-        except NotCaptionsError as refusal:
-            refusals.append(refusal)
-
-
-def _joined(folder: Path, files: dict[Path, list[Entry]]) -> tuple[list[Entry], Path]:
-    """One file's captions, or those of several files that are each named after a split."""
-    first = next(iter(files))
-    if len(files) == 1:
-        return files[first], first.parent
-    splits = {path: _split_in_name(path.relative_to(folder)) for path in files}
-    if "" in splits.values() or len(set(splits.values())) < len(files):
-        names = ", ".join(str(path.relative_to(folder)) for path in list(files)[:5])
-        raise CaptionerError(f"{folder} has several caption files ({names}). Name the one to use.")
-    if re.fullmatch(COCO, first.name.lower()):  # COCO's test captions are not public
-        splits = {path: "test" if split == "val" else split for path, split in splits.items()}
-    entries = []
-    for path, split in splits.items():
-        prefix = (
-            f"{path.parent.name}/"
-            if path.parent != folder and path.parent.name.lower() in SPLIT_NAMES
-            else ""
-        )
-        entries += [entry._replace(name=prefix + entry.name, split=split) for entry in files[path]]
-    return entries, folder
-
-
-def _split_in_name(path: Path) -> str:
-    words = re.findall("[a-z]+", str(path).lower())
-    return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), "")
+    text, guess = decode_file(path, request.choices.encoding)
+    read = objects.read_json if objects.is_json(path, text) else delimited.read_delimited
+    reading = read(path, text, request)
+    reading.details += [guess] if guess else []
+    (part,) = reading.parts
+    if not any(entry.caption for entry in part.entries):
+        raise NotCaptionsError(f"{path} holds no captions.")
+    # Some libraries write `train` in every row that they save, so one value does not overrule the name.
+    is_by_flag = request.choices.split_column and reading.splits_from
+    if split and not is_by_flag and len({entry.split for entry in part.entries}) == 1:
+        part.split, reading.splits_from = split, "file name"
+    return reading

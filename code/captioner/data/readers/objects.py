@@ -1,48 +1,55 @@
-"""JSON: COCO's caption files, Karpathy's splits, JSON Lines and plain lists of objects."""
+"""JSON, as a table: COCO's and Karpathy's files, JSON Lines, lists of objects, and objects keyed by photo."""
 
 import json
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from captioner.data.readers.columns import find_columns
-from captioner.data.readers.entries import Entry, NotCaptionsError
+from captioner.data.names import SPLIT_WORDS, has_photo_suffix
+from captioner.data.readers.columns import choose_columns, is_caption_name, is_image_name
+from captioner.data.readers.entries import NotCaptionsError, Reading, Request, first_few, most, spread
+from captioner.data.readers.nested import CHAT_KEYS, are_objects, as_row
+from captioner.data.readers.table import Table
 from captioner.errors import CaptionerError
 
+SUFFIXES = (".json", ".jsonl", ".ndjson")
 JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
-GAP = re.compile(r"\s*")
-
-_columns = lru_cache(maxsize=64)(find_columns)
+GAP = re.compile(r"[\s\ufeff]*")
+EXAMPLE = '{"image": "dog.jpg", "caption": "A dog."}'
+MAX_KEYS = 200
 
 
 def is_json(path: Path, text: str) -> bool:
-    return path.suffix.lower() in (".json", ".jsonl", ".ndjson") or JSON_START.match(text) is not None
+    return path.suffix.lower() in SUFFIXES or JSON_START.match(text) is not None
 
 
-def read_json(path: Path, text: str) -> Iterator[Entry]:
+def read_json(path: Path, text: str, request: Request) -> Reading:
     values = list(_values(path, text))
-    match values:
-        case [(_, {"annotations": list()} as document)]:
-            return _coco(path, document)
-        case [(_, {"images": [{"sentences": _}, *_] as images})]:
-            return _karpathy(path, images)
-        case [(_, list(items))]:
-            return _objects([(f"{path}, item {number}", item) for number, item in enumerate(items, start=1)])
-    return _objects([(f"{path}, line {number}", item) for number, item in values])
+    if len(values) == 1:
+        items = _items(path, values[0][1], request)
+        table = _table(path, items, list(range(1, len(items) + 1)), "item")
+    else:
+        table = _table(path, [value for _, value in values], [number for number, _ in values], "line")
+    columns = choose_columns(table, request)
+    reading = table.reading(columns)
+    if set(table.names) - {"id", "score"} == {"image_id", "caption"}:
+        entries = reading.parts[0].entries
+        reading.has_results_format = len({entry.name for entry in entries}) == len(entries)
+    return reading
 
 
 def _values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
     """Each top-level value, with the number of the line on which it begins."""
-    decoder = json.JSONDecoder(strict=False, parse_float=_number)
+    decoder = json.JSONDecoder(strict=False, parse_float=_number, parse_constant=lambda _: None)
     number, previous, end = 1, 0, 0
     while (gap := GAP.match(text, end)) and (start := gap.end()) < len(text):
         number += text.count("\n", previous, start)
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise CaptionerError(
+            mentions_photos = re.search(r"image|file_?name|caption|\.jpe?g|\.png", text, re.IGNORECASE)
+            raise (CaptionerError if mentions_photos else NotCaptionsError)(
                 f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
                 "Correct it, or copy the file again if it is cut off."
             ) from error
@@ -57,66 +64,114 @@ def _number(text: str) -> int | float:
     return int(text[:-2]) if text.endswith(".0") else float(text)
 
 
-def _coco(path: Path, document: dict[str, Any]) -> Iterator[Entry]:
-    annotations = document["annotations"]
-    if not any(isinstance(item, dict) and "caption" in item for item in annotations):
-        raise NotCaptionsError(f"{path} has no 'caption' annotations. COCO's are in captions_*.json.")
-    images = {}
-    for number, image in enumerate(_field(document, "images", list, str(path), default=[]), start=1):
-        place = f"{path}, image {number}"
-        photo_id = _field(image, "id", int | str, place)
-        images[str(photo_id)] = _field(image, "file_name", str, place, default=str(photo_id)), photo_id
-    for number, item in enumerate(annotations, start=1):
-        place = f"{path}, annotation {number}"
-        photo_id = _field(item, "image_id", int | str, place)
-        name, photo_id = images.get(str(photo_id), (str(photo_id), photo_id))
-        yield Entry(name, _field(item, "caption", str, place, default=""), place, id=photo_id)
+def _items(path: Path, document: Any, request: Request) -> list[Any]:
+    """The objects that a whole file's one value holds, one for each row."""
+    match document:
+        case list():
+            return document
+        case {"annotations": list(annotations), "images": list(images)} if are_objects(images):
+            return _coco(path, annotations, images)
+        case {"images": [{"sentences": _}, *_] as images} if are_objects(images):
+            return [_karpathy(image) for image in images]
+        case {"columns": list(names), "data": list(rows)} if all(isinstance(row, list) for row in rows):
+            return [dict(zip(map(str, names), row, strict=False)) for row in rows]
+        case dict():
+            return _items_of_object(path, document, request)
+    raise NotCaptionsError(f"{path}: this JSON does not hold captions.")
 
 
-def _karpathy(path: Path, images: list[Any]) -> Iterator[Entry]:
-    for number, image in enumerate(images, start=1):
-        place = f"{path}, image {number}"
-        name = _field(image, "filename", str, place)
-        if folder := _field(image, "filepath", str, place, default=""):
-            name = f"{folder}/{name}"
-        split = _field(image, "split", str, place, default="")
-        photo_id = _field(image, "cocoid", int | str, place) if "cocoid" in image else None
-        for sentence in _field(image, "sentences", list, place):
-            yield Entry(name, _caption(sentence, place), place, split, photo_id)
+def _items_of_object(path: Path, document: dict[str, Any], request: Request) -> list[Any]:
+    keys = spread(list(document))
+    if most(keys, has_photo_suffix):
+        return _keyed(document)
+    splits = [key for key in keys if key.lower() in SPLIT_WORDS and isinstance(document[key], list | dict)]
+    if len(splits) > 1 or (splits and splits == keys):  # {"train": [...], "test": [...]}
+        parts = [(split, _items(path, document[split], request)) for split in splits]
+        return [
+            item | {"split": split} if isinstance(item, dict) else item
+            for split, own in parts
+            for item in own
+        ]
+    image_key = request.choices.image_column or next(filter(is_image_name, keys), None)
+    names_one_photo = isinstance(document.get(image_key or ""), str | int)
+    if names_one_photo and any(is_caption_name(key) or key in CHAT_KEYS for key in keys):
+        return [document]  # JSON Lines, of one line
+    if image_key in document and (rows := _rows_of_columns(document)):
+        return rows
+    if most(keys, request.is_photo_name):
+        return _keyed(document)
+    if lists := [document[key] for key in keys if document[key] and are_objects(document[key])]:
+        return max(lists, key=len)  # {"info": ..., "data": [...]}
+    if names_one_photo:
+        return [document]
+    if all(isinstance(document[key], list) or key.isdigit() for key in keys):
+        return _keyed(document)
+    raise NotCaptionsError(
+        f"{path}: its keys name no photo that is here. They are {first_few(list(map(repr, document)), 10)}. "
+        "If they are photos, name their folder with --images."
+    )
 
 
-def _objects(items: list[tuple[str, Any]]) -> Iterator[Entry]:
-    for index, (place, item) in enumerate(items):
-        keys = tuple(item) if isinstance(item, dict) else ()
-        columns = _columns(keys)
-        if columns is None:
-            error = CaptionerError if index else NotCaptionsError
-            raise error(f'{place}: expected an object such as {{"image": "dog.jpg", "caption": "A dog."}}.')
-        name = _field(item, keys[columns.image], int | str, place)
-        split = "" if columns.split is None else _field(item, keys[columns.split], str, place, default="")
-        photo_id = name if isinstance(name, int) else None
-        if columns.id is not None:
-            photo_id = _field(item, keys[columns.id], int | str, place)
-        for value in (item[keys[i]] for i in columns.captions):
-            for caption in value if isinstance(value, list) and value else [value or ""]:
-                yield Entry(str(name), _caption(caption, place), place, split, photo_id)
+def _keyed(document: dict[str, Any]) -> list[Any]:
+    """`{"dog.jpg": "A dog."}`, with a caption, a list of them or an object under each key."""
+    return [
+        {"key": key, **(value if isinstance(value, dict) else {"caption": value})}
+        for key, value in document.items()
+    ]
 
 
-def _caption(value: Any, place: str) -> str:
-    match value:
-        case str(text) | {"raw": str(text)}:
-            return text
-        case {"tokens": list(tokens)}:
-            return " ".join(map(str, tokens))
-    raise CaptionerError(f"{place}: expected the text of a caption, but found {value!r:.60}.")
+def _rows_of_columns(document: dict[str, Any]) -> list[Any]:
+    """A data frame saved by columns: `{"image": [...], "caption": [...]}`. Empty if it is none."""
+    if not all(isinstance(column, list | dict) for column in document.values()):
+        return []
+    columns = [list(column.values()) if isinstance(column, dict) else column for column in document.values()]
+    if len(set(map(len, columns))) > 1:
+        return []
+    return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _field(item: Any, key: str, kind: Any, place: str, default: Any = None) -> Any:
-    if not isinstance(item, dict):
-        raise CaptionerError(f"{place}: expected an object with the key {key!r}.")
-    value = default if item.get(key) is None else item[key]
-    if not isinstance(value, kind):
-        raise CaptionerError(
-            f"{place}: {key!r} is missing or has the wrong type. Correct or remove this entry."
+def _coco(path: Path, annotations: list[Any], images: list[dict[str, Any]]) -> list[Any]:
+    """Each annotation, with its photo's file name and split."""
+    first = annotations[0] if annotations and isinstance(annotations[0], dict) else {}
+    if not any(isinstance(value, str) or "caption" in key for key, value in first.items()):
+        raise NotCaptionsError(
+            f"{path} has no 'caption' annotations. Their keys are {first_few(list(map(repr, first)), 30)}. "
+            "COCO's captions are in captions_*.json."
         )
-    return value
+    by_id = {str(image.get("id")): image for image in images}
+    for item in annotations:
+        if isinstance(item, dict) and "image_id" in item:
+            image = by_id.get(str(item["image_id"]), {})
+            item["image_id"] = image.get("id", item["image_id"])
+            item["file_name"] = image.get("file_name") or image.get("filename") or str(item["image_id"])
+            item.pop("id", None)  # the annotation's own
+            if "split" in image:
+                item["split"] = image["split"]
+    return annotations
+
+
+def _karpathy(image: dict[str, Any]) -> dict[str, Any]:
+    row = {key: value for key, value in image.items() if key not in ("sentids", "imgid")}
+    if are_objects(sentences := image.get("sentences")):
+        row["sentences"] = [
+            own.get("raw") or " ".join(map(str, own.get("tokens") or ())) for own in sentences
+        ]
+    return row
+
+
+def _table(path: Path, items: Sequence[Any], numbers: list[int], unit: str) -> Table:
+    if items and all(isinstance(item, list) for item in items):
+        width = max(map(len, items))
+        rows = [item + [None] * (width - len(item)) for item in items]
+        return Table(path, [str(i + 1) for i in range(width)], rows, numbers, unit, has_header=False)
+    flat = []
+    names: dict[str, Any] = {}  # in order of first appearance
+    for number, item in zip(numbers, items, strict=True):
+        if not isinstance(item, dict):
+            error = CaptionerError if flat else NotCaptionsError
+            raise error(f"{path}, {unit} {number}: expected an object such as {EXAMPLE}.")
+        flat.append(as_row(item))
+        names |= flat[-1]
+    if not names or len(names) > MAX_KEYS:
+        raise NotCaptionsError(f"{path} holds no captions.")
+    return Table(path, list(names), [list(map(item.get, names)) for item in flat], numbers, unit, noun="key")

@@ -1,0 +1,20 @@
+"""Turning users' files into text, and Turkish capitals."""
+
+import pytest
+
+from captioner.data.text import read_text, sentence, split_words
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("caption", ["A café", "It costs £5", "It’s a dog", "Größe", "Un niño pequeño"])
+def test_short_western_files(tmp_path, caption, encoding):
+    text = f"image,caption\n1.jpg,Two children play in the park.\n2.jpg,{caption}\n"
+    (tmp_path / "x.csv").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    assert read_text(tmp_path / "x.csv") == text
+
+
+def test_turkish_capitals():
+    assert split_words("İki ırmak") == split_words("i\u0307ki ırmak") == ["iki", "ırmak"]
+    assert split_words("Irmak akıyor") == ["ırmak", "akıyor"]
+    assert split_words("I see İzmir") == ["i", "see", "izmir"]
+    assert [sentence("iki ırmak"), sentence("in a park")] == ["İki ırmak.", "In a park."]
