@@ -111,6 +111,15 @@ def test_other_peoples_files_are_not_replaced(command, study, store, tmp_path, n
     assert "Mine" in (tmp_path / name).read_text() and not (tmp_path / "runs").exists()
 
 
+def test_not_even_overwrite_replaces_the_datasets_captions(command, study, scenes, tmp_path):
+    shutil.copy(scenes / "Images/scene_000.jpg", tmp_path)
+    (tmp_path / "captions.json").write_text('[{"image": "scene_000.jpg", "caption": "Mine"}]')
+    code, _, errors = command(
+        "sweep", study(TINY, "captions"), "--data", tmp_path, "-o", tmp_path, "--overwrite"
+    )
+    assert code == 1 and "is an input" in errors
+
+
 def test_the_first_releases_table_is_ours_until_someone_writes_in_it(tmp_path):
     old = (
         "# Cells\n\n## Test scores\n\n| Run | Parameters | Training (s) | Perplexity | BLEU-1 |\n"

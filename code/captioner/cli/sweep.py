@@ -40,14 +40,15 @@ def run(args: argparse.Namespace) -> int:
     study = read_study(args.study)
     study = replace(study, dataset_choices=study.dataset_choices | dataset_keywords(args))
 
-    from captioner.pipeline.sweep import sweep
+    from captioner.pipeline.sweep import caption_files, sweep
     from captioner.views import comparison, study_tables, summary
     from captioner.views.report import is_our_page, write_report
 
     markdown, records, page = (args.output / f"{args.study.stem}.{kind}" for kind in ("md", "json", "html"))
     outputs = {markdown: study_tables.is_our_markdown, records: study_tables.is_our_json, page: is_our_page}
+    inputs = [args.study, *(caption_files(study, args.data) if records.exists() else ())]
     for path, is_ours in outputs.items():
-        check_output(path, is_ours, args.overwrite, inputs=[args.study, args.data])
+        check_output(path, is_ours, args.overwrite, inputs)
 
     runs, failed = outcome = sweep(study, args.data, args.output)
     caveats = summary.caveats(runs, failed, planned_baseline=study.trials[0].name)

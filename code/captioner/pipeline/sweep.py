@@ -19,7 +19,7 @@ from captioner.files import check_writable
 from captioner.options.training import Options
 from captioner.pipeline.assessment import Assessment
 from captioner.pipeline.evaluate import Split
-from captioner.pipeline.sources import DEFAULT_ENCODER, open_corpus, origin_of
+from captioner.pipeline.sources import DEFAULT_ENCODER, files_of, open_corpus, origin_of
 from captioner.pipeline.study import Study, Trial, blaming
 from captioner.pipeline.train import train
 from captioner.storage.corpus import Corpus
@@ -75,6 +75,15 @@ def sweep(study: Study, data: Path, output: Path) -> Outcome:
     return Outcome(runs, failed)
 
 
+def caption_files(study: Study, data: Path) -> list[Path]:
+    """Those of a dataset, which no output may replace."""
+    return [] if _stores_in(data) else files_of(origin_of(data, **study.dataset_choices))
+
+
+def _stores_in(data: Path) -> list[Path]:
+    return sorted(filter(is_store, data.iterdir())) if data.is_dir() and not is_store(data) else []
+
+
 class Planner:
     """Finds each trial's data, options and folder, so that every mistake shows before any training."""
 
@@ -106,8 +115,7 @@ class Planner:
 
     def _data(self, trial: Trial) -> tuple[Origin, Corpus]:
         data = self.data
-        stores = sorted(filter(is_store, data.iterdir())) if data.is_dir() and not is_store(data) else []
-        if stores:
+        if stores := _stores_in(data):
             encoder = trial.encoder or DEFAULT_ENCODER
             if data / encoder not in stores:
                 raise CaptionerError(
