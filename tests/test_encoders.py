@@ -1,22 +1,32 @@
 """The real networks. The first run downloads their weights."""
 
+import errno
 import hashlib
 import json
+import os
+import ssl
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
 import pytest
+from huggingface_hub.errors import LocalEntryNotFoundError
 from PIL import Image
+from safetensors.numpy import load_file
 
 from captioner.encoders import ENCODERS, encoder_for, load_encoder
+from captioner.encoders.calibrate import SENSITIVE
 from captioner.encoders.weights import HubFile
 from captioner.errors import CaptionerError
+from captioner.runtime.conversion import convert, traced
+from captioner.runtime.eight_bit import layers_of
 from captioner.storage.store import Features
 
 SHARED = Path(__file__).parents[2] / "shared"
+EIGHT_BIT = 0.995  # the least cosine that it may have with float32
 NAMES = [name if name == "resnet50" else pytest.param(name, marks=pytest.mark.slow) for name in ENCODERS]
 
 
@@ -43,18 +53,20 @@ def pooled(name, images):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_features_match_pytorch(name, oracle, originals):
-    assert cosines(pooled(name, originals), oracle[name]).min() >= 0.999
-
-
-@pytest.mark.slow
-def test_the_float32_path_matches_pytorch_closely(oracle, originals, monkeypatch):
-    monkeypatch.setenv("CAPTIONER_PRECISION", "float32")
-    assert cosines(pooled("resnet50", originals), oracle["resnet50"]).min() >= 0.99999
+    assert cosines(pooled(name, originals), oracle[name]).min() >= EIGHT_BIT
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ENCODERS)
-def test_quick_decoding_of_large_photos_keeps_the_features(name, originals, tmp_path):
+def test_the_float32_path_matches_pytorch_closely(name, oracle, originals, monkeypatch):
+    monkeypatch.setenv("CAPTIONER_PRECISION", "float32")
+    assert cosines(pooled(name, originals), oracle[name]).min() >= 0.99999
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ENCODERS)
+def test_quick_decoding_of_large_photos_keeps_the_features(name, originals, tmp_path, monkeypatch):
+    monkeypatch.setenv("CAPTIONER_PRECISION", "float32")
     large = [tmp_path / path.name for path in originals]
     for path, copy in zip(originals, large, strict=True):
         Image.open(path).resize((4000, 3000), Image.Resampling.BILINEAR).save(copy, quality=92)
@@ -76,6 +88,14 @@ def test_features_do_not_depend_on_company_or_order(name):
         for features in (backwards[2 - i], *encoder.encode_images([image])):
             assert features.pooled.tobytes() == batch.pooled[i].tobytes()
             assert features.grid.tobytes() == batch.grid[i].tobytes()
+
+
+@pytest.mark.parametrize("name", [*NAMES, pytest.param("resnet50_trunk", marks=pytest.mark.slow)])
+def test_nearly_every_layer_has_its_eight_bit_range(name):
+    runner = load_encoder(name).runner
+    function, _variables = traced(runner.trace)
+    keys = [layer.key for layer in layers_of(convert(function))]
+    assert len(set(keys) - load_file(runner.ranges).keys()) == len(SENSITIVE[runner.ranges.stem])
 
 
 def test_images_are_read_only_a_little_ahead():
@@ -105,14 +125,28 @@ def test_weights_from_a_folder_must_be_the_right_ones(tmp_path, monkeypatch):
     assert FILE.fetch() == path
 
 
-def test_offline_without_weights_names_the_model_and_the_remedy(monkeypatch):
-    def offline(*args, **options):
-        raise ConnectionError
+@pytest.mark.parametrize(
+    ("cause", "advice"),
+    [
+        (ConnectionRefusedError(errno.ECONNREFUSED, "Connection refused"), "Go online"),
+        (OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), "no room in"),
+        (RuntimeError(f"I/O error: {os.strerror(errno.ENOSPC)} (os error 28)"), "no room in"),
+        (OSError(errno.EROFS, "Read-only file system", "/home/x"), "Read-only.*HF_HOME"),
+        (OSError(errno.ENOLCK, "No locks available"), "No locks.*HF_HOME"),
+        (ssl.SSLCertVerificationError(1, "[SSL: CERTIFICATE_VERIFY_FAILED]"), "SSL_CERT_FILE"),
+        (type("Refused", (OSError,), {"response": SimpleNamespace(status_code=429)})(), "status 429"),
+    ],
+)
+def test_a_failed_download_names_its_real_cause(cause, advice, monkeypatch):
+    def fail(*args, **options):
+        raise LocalEntryNotFoundError("Please check your connection.") from cause
 
     monkeypatch.delenv("CAPTIONER_WEIGHTS", raising=False)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    with pytest.raises(CaptionerError, match=r"someone/tiny.*CAPTIONER_WEIGHTS"):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", fail)
+    with pytest.raises(CaptionerError, match=rf"someone/tiny.*{advice}.*CAPTIONER_WEIGHTS") as caught:
         FILE.fetch()
+    assert ("Go online" in str(caught.value)) == (advice == "Go online")
 
 
 def test_cached_weights_are_downloaded_again_only_if_damaged(tmp_path, monkeypatch):
@@ -136,7 +170,7 @@ def test_the_text_tower_matches_pytorch(oracle):
 
     texts = oracle["texts"].tolist()
     assert np.array_equal([token_ids(text) for text in texts], oracle["siglip_text_ids"])
-    assert cosines(encode_texts(texts), oracle["siglip_text"]).min() >= 0.999
+    assert cosines(encode_texts(texts), oracle["siglip_text"]).min() >= EIGHT_BIT
 
 
 @pytest.mark.slow

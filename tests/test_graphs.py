@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 from captioner.errors import CaptionerError
+from captioner.runtime import graph_cache
 from captioner.runtime.backend import keras, tf
 from captioner.runtime.graphs import Precision, cached_graph
 from captioner.runtime.hardware import has_bfloat16
@@ -30,6 +32,19 @@ def trace():
 
     specs = [((None, 64), tf.float32, "x"), ((None,), tf.int32, "kept"), ((None,), tf.float32, "unused")]
     return tf.function(function, autograph=False).get_concrete_function(*(tf.TensorSpec(*s) for s in specs))
+
+
+def test_only_the_graphs_used_last_are_kept(tmp_path, monkeypatch):
+    def use(name, size=10):
+        graph_cache.cached(tmp_path / f"{name}.blob", lambda: memoryview(bytes(size)))
+        for path in tmp_path.glob("*.blob"):  # a second passes
+            os.utime(path, (0, path.stat().st_mtime - 1))
+        return "".join(sorted({path.stem for path in tmp_path.iterdir()}))
+
+    monkeypatch.setattr(graph_cache, "MOST_GRAPHS", 3)
+    monkeypatch.setattr(graph_cache, "MOST_BYTES", 100)
+    assert [use(name) for name in "abcad"] == ["a", "ab", "abc", "abc", "acd"]
+    assert (use("e", 70), use("f", 500)) == ("de", "f")
 
 
 def never():

@@ -35,7 +35,6 @@ _SPECS = (
             "767268603ca0cb0bfe326fa87277f19c419566ef",
             "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
         ),
-        exact_convolutions=5,  # large terms cancel in the stem and the first block
     ),
     Spec(
         "inception_v3",

@@ -21,7 +21,6 @@ class Spec:
     pooled: int
     grid: tuple[int, int]  # cells, channels
     file: HubFile
-    exact_convolutions: int = 0  # how many, from the first, are too sensitive for bfloat16
 
     @property
     def identity(self) -> str:
@@ -46,11 +45,12 @@ class Encoder:
         self.identity = spec.identity
         self.size = spec.size
         shape = (spec.size, spec.size, 3)
-        self._runner = Runner(spec.identity, spec.network, shape, "uint8", spec.exact_convolutions)
+        ranges = spec.name.removesuffix("_trunk")  # a trunk's layers are among the whole network's
+        self.runner = Runner(spec.identity, spec.network, shape, "uint8", ranges)
 
     def encode_images(self, images: Iterable[ImageSource | View]) -> Iterator[Features | CaptionerError]:
         """For each image in turn, its float16 features or the reason why it has none."""
-        return self._runner.map(self._encode_image, images)
+        return self.runner.map(self._encode_image, images)
 
     def _encode_image(self, network: Network, image: ImageSource | View) -> Features | CaptionerError:
         try:

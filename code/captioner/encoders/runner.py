@@ -2,14 +2,18 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from captioner.console import notice
-from captioner.runtime.hardware import has_bfloat16, has_gpu_driver, has_vnni
+from captioner.runtime.gpu import has_usable_gpu
+from captioner.runtime.hardware import has_bfloat16, has_eight_bit
 from captioner.runtime.parallel import Item, Result, parallel_map
 from captioner.runtime.source import source_digest
+
+RANGES = Path(__file__).parent / "ranges"  # written by `calibrate`
 
 Network = Callable[[np.ndarray], dict[str, np.ndarray]]  # of one example, with no batch axis
 
@@ -18,15 +22,10 @@ class Runner:
     """Runs the Keras layer that `build` makes: with TensorFlow on a GPU, and elsewhere as a cached graph."""
 
     def __init__(
-        self,
-        name: str,
-        build: Callable[[], Any],
-        shape: tuple[int, ...],
-        dtype: str,
-        exact_convolutions: int = 0,
+        self, name: str, build: Callable[[], Any], shape: tuple[int, ...], dtype: str, ranges: str
     ) -> None:
         self._name, self._build, self._shape, self._dtype = name, build, shape, dtype
-        self._exact_convolutions = exact_convolutions
+        self.ranges = RANGES / f"{ranges}.safetensors"
         self._loaded: Callable | None = None
         self._loading = threading.Lock()
 
@@ -35,28 +34,23 @@ class Runner:
         loaded = ((self._network(), item) for item in items)
         return parallel_map(lambda pair: job(*pair), loaded)
 
+    def trace(self) -> Any:
+        notice(f"Converting {self._name} for this processor. That is needed only once.")
+        return self._function().get_concrete_function()
+
     def _network(self) -> Network:
         with self._loading:
             function = self._loaded = self._loaded or self._load()
         return lambda x: {name: np.asarray(y)[0] for name, y in function({"x": x[None]}).items()}
 
     def _load(self) -> Callable:
-        if has_gpu_driver():
-            from captioner.runtime.backend import HAS_GPU
+        if has_usable_gpu():
+            return self._function()
 
-            if HAS_GPU:
-                return self._function()
+        from captioner.runtime.graphs import FLOAT32, Precision, cached_graph
 
-        from captioner.runtime.graphs import Precision, cached_graph
-
-        precision = Precision(has_bfloat16(), self._exact_convolutions * has_bfloat16())
-        if self._name.startswith("siglip") and has_vnni():
-            precision = Precision(eight_bit=True)
-        return cached_graph(f"{self._name} {source_digest('encoders')}", self._trace, precision, "encoders")
-
-    def _trace(self) -> Any:
-        notice(f"Converting {self._name} for this processor. That is needed only once.")
-        return self._function().get_concrete_function()
+        precision = Precision(has_bfloat16(), self.ranges) if has_eight_bit() else FLOAT32
+        return cached_graph(f"{self._name} {source_digest('encoders')}", self.trace, precision, "encoders")
 
     def _function(self) -> Any:
         layer = self._build()

@@ -26,7 +26,7 @@ NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 def encode_texts(texts: Iterable[str]) -> np.ndarray:
     """Float32 vectors (N, 768), not normalised. Words beyond the 63rd piece are ignored."""
-    vectors = _runner.map(lambda network, ids: network(ids)["pooled"], map(token_ids, texts))
+    vectors = runner.map(lambda network, ids: network(ids)["pooled"], map(token_ids, texts))
     return np.array(list(vectors), np.float32).reshape(-1, SIGLIP.pooled)
 
 
@@ -77,4 +77,4 @@ def _network() -> Any:
     return TextNetwork(weights)
 
 
-_runner = Runner(f"{SIGLIP.identity} (text)", _network, (LENGTH,), "int32")
+runner = Runner(f"{SIGLIP.identity} (text)", _network, (LENGTH,), "int32", "siglip_text")

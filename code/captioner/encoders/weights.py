@@ -1,7 +1,9 @@
 """Pretrained files, from the model hub or from the folder that `$CAPTIONER_WEIGHTS` names."""
 
+import errno
 import hashlib
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +11,8 @@ import numpy as np
 
 from captioner.console import notice
 from captioner.errors import CaptionerError
+
+DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
@@ -37,17 +41,17 @@ class HubFile:
             return Path(cached)
         notice(f"Downloading {self.name} of {self.repository}.")
         logging.set_verbosity_error()
-        remedy = f"Go online, or set CAPTIONER_WEIGHTS to a folder that holds {inside}."
+        by_hand = f"Or set CAPTIONER_WEIGHTS to a folder that holds {inside}."
         try:
             path = hf_hub_download(
                 self.repository, self.name, revision=self.revision, force_download=isinstance(cached, str)
             )
         except Exception as error:  # the hub's client passes on those of its HTTP library too
             raise CaptionerError(
-                f"Cannot download {self.repository} ({type(error).__name__}). {remedy}"
+                f"Cannot download {self.repository}: {_cause_and_remedy(error)} {by_hand}"
             ) from error
         if not self.matches(Path(path)):
-            raise CaptionerError(f"The download of {self.repository} is damaged. {remedy}")
+            raise CaptionerError(f"The download of {self.repository} is damaged. Try again. {by_hand}")
         for companion in self.companions:
             companion.fetch()
         return Path(path)
@@ -55,8 +59,45 @@ class HubFile:
     def matches(self, path: Path) -> bool:
         if not path.is_file():
             return False
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
+        try:
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
+        except OSError as error:
+            raise CaptionerError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+
+
+def _cause_and_remedy(error: BaseException) -> str:
+    """The hub's client wraps most failures in one that blames the connection, so look at those beneath."""
+    from huggingface_hub import constants
+
+    causes, folder = list(_causes(error)), constants.HF_HUB_CACHE
+    text = " ".join(map(str, causes))  # its native downloader passes on only the system's words
+    statuses = [
+        cause.response.status_code for cause in causes if getattr(cause, "response", None) is not None
+    ]  # type: ignore[attr-defined]
+    if constants.HF_HUB_OFFLINE:
+        return "HF_HUB_OFFLINE is set. Unset it."
+    if any(os.strerror(code) in text for code in DISK_IS_FULL):
+        return f"there is no room in {folder}. Free some space, or set HF_HOME to a folder on another disk."
+    for cause in causes:
+        if isinstance(cause, OSError) and (cause.filename or cause.errno in (errno.ENOLCK, errno.ENOSYS)):
+            return f"{folder} cannot be written ({cause.strerror}). Set HF_HOME to a local, writable folder."
+    if "CERTIFICATE_VERIFY_FAILED" in text:
+        return "the hub's certificate is not trusted. Behind a proxy, set SSL_CERT_FILE to its certificate."
+    if statuses:
+        return (
+            f"the hub answered with status {statuses[0]}. Try again later, and check HF_TOKEN and any proxy."
+        )
+    reason = str(causes[-1]).strip(" .") or type(causes[-1]).__name__
+    if any(isinstance(cause, OSError) for cause in causes):
+        return f"the hub cannot be reached ({reason}). Go online."
+    return f"{reason}. Try again."
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 @dataclass(frozen=True)

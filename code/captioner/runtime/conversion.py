@@ -1,15 +1,12 @@
 """From a traced TensorFlow function to an OpenVINO model."""
 
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 
 from captioner.errors import CaptionerError
-from captioner.runtime.engine import core, ov
+from captioner.runtime.engine import ov
 
 Trace = Callable[[], Any]  # gives a concrete function: named inputs, and a flat dict of non-constant outputs
 
@@ -74,19 +71,3 @@ def convert(function: Any) -> ov.Model:
         if not parameter.output(0).get_target_inputs():
             model.remove_parameter(parameter)
     return model
-
-
-def with_float32_start(model: ov.Model, convolutions: int) -> ov.Model:
-    """Keep the first layers in float32. Python can give that mark only in the model's XML form."""
-    with tempfile.TemporaryDirectory() as folder:
-        layout, weights = Path(folder, "model.xml"), Path(folder, "model.bin")
-        ov.save_model(model, layout, compress_to_fp16=False)
-        net = ElementTree.parse(layout).getroot()
-        for layer in net.iterfind("layers/layer"):
-            convolutions -= layer.get("type") == "Convolution"
-            if convolutions < 0:
-                break
-            marks = ElementTree.Element("rt_info")
-            ElementTree.SubElement(marks, "attribute", name="precise", version="0")
-            layer.insert(0, marks)
-        return core().read_model(ElementTree.tostring(net), weights.read_bytes())

@@ -6,16 +6,18 @@ import platform
 import threading
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 
 from captioner.files import cache_dir
-from captioner.runtime.conversion import RESULT, Trace, convert, traced, verify, with_float32_start
-from captioner.runtime.eight_bit import quantize_weights
+from captioner.runtime.conversion import RESULT, Trace, convert, traced, verify
+from captioner.runtime.eight_bit import quantize
 from captioner.runtime.engine import core, ov
 from captioner.runtime.graph_cache import cached
-from captioner.runtime.hardware import core_count, cpu_flags
+from captioner.runtime.hardware import core_count, cpu_flags, has_vnni
 from captioner.runtime.parallel import shares_the_cores
 from captioner.runtime.source import source_digest
 
@@ -30,8 +32,7 @@ class Precision:
     """How a graph computes. By default all of it is float32."""
 
     bfloat16: bool = False
-    float32_convolutions: int = 0  # how many, from the first, stay in float32 under `bfloat16`
-    eight_bit: bool = False  # matrix products with constant weights
+    ranges: Path | None = None  # the layers that have a range in this file compute in eight bits
 
 
 FLOAT32 = Precision()
@@ -77,11 +78,11 @@ def cached_graph(key: str, trace: Trace, precision: Precision = FLOAT32, folder:
     """The graph that `key` stands for. `trace` is called only if the cache's `folder` has no sound copy."""
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if precision.bfloat16 else "f32",
-        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 64,  # inputs that share a scale in an eight-bit product
         "ENABLE_CPU_PINNING": False,
     }
     machine = (ov.__version__, platform.machine(), sorted(cpu_flags()))
-    recipe = repr((key, precision, source_digest(*CONVERTER), machine))
+    sources = (*CONVERTER, precision.ranges) if precision.ranges else CONVERTER
+    recipe = repr((key, settings, source_digest(*sources), machine))
     path = cache_dir(folder) / f"{hashlib.sha256(recipe.encode()).hexdigest()[:32]}.blob"
     return Graph(cached(path, lambda: _compile(trace, precision, settings)), settings)
 
@@ -89,10 +90,8 @@ def cached_graph(key: str, trace: Trace, precision: Precision = FLOAT32, folder:
 def _compile(trace: Trace, precision: Precision, settings: dict[str, Any]) -> memoryview:
     function, _variables = traced(trace)
     model = convert(function)
-    if precision.eight_bit:
-        quantize_weights(model)
-    if precision.float32_convolutions:
-        model = with_float32_start(model, precision.float32_convolutions)
+    if precision.ranges:
+        quantize(model, safetensors.numpy.load_file(precision.ranges), has_vnni())
     compiled = core().compile_model(model, "CPU", settings)
     if precision == FLOAT32:
         verify(compiled, function)
