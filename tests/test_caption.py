@@ -1,5 +1,6 @@
 """`caption`, `evaluate` and `Captioner`."""
 
+import io
 import json
 import shutil
 import subprocess
@@ -26,10 +27,35 @@ def scored(transformer_run):
 def test_a_file_gets_the_caption_of_its_stored_features_in_any_order(transformer_run, scored):
     captioner, paths = Captioner.load(transformer_run), [photo.path for photo in scored.photos]
     assert captioner.caption(paths[::-1]) == scored.captions[::-1]
-    with Image.open(paths[0]) as image:
-        forms = [str(paths[0]), paths[0].read_bytes(), image, np.asarray(image)]
-        assert [captioner.caption(form) for form in forms] == [scored.captions[0]] * 4
     assert all(caption[0].isupper() and caption.endswith(".") for caption in scored.captions)
+
+
+def test_caption_and_describe_take_the_same_inputs(transformer_run, scored):
+    captioner, path, expected = Captioner.load(transformer_run), scored.photos[0].path, scored.captions[0]
+    with Image.open(path) as image, path.open("rb") as file:
+        content = path.read_bytes()
+        forms = [
+            path,
+            str(path),
+            content,
+            bytearray(content),
+            file,
+            io.BytesIO(content),
+            image,
+            np.asarray(image),
+        ]
+        assert captioner.caption(forms) == [expected] * len(forms)
+        assert [found[0].text for found in captioner.describe(iter(forms))] == [expected] * len(forms)
+        for form in forms:
+            ((best, *_),) = captioner.describe(form)
+            assert captioner.caption(form) == best.text == expected
+        assert captioner.caption(np.stack([image, image])) == [expected] * 2
+
+
+@pytest.mark.parametrize("wrong", [None, 3, np.zeros((8, 8, 3)), np.zeros((3, 8, 8), np.uint8)])
+def test_what_is_no_image_gets_a_message(transformer_run, wrong):
+    with pytest.raises(CaptionerError, match="image"):
+        Captioner.load(transformer_run).caption(wrong)
 
 
 def test_evaluate_and_score_agree(command, transformer_run, scenes, tmp_path):
@@ -106,7 +132,7 @@ def test_photos_that_a_run_trained_on_are_never_scored(rnn_run, store, tmp_path,
     seen, unseen = ([replace(p, split="test") for p in photos if p.split == s][:2] for s in ("train", "test"))
     scored = evaluate(rnn_run, prepare(seen + unseen, tmp_path, "resnet50").path, decode="greedy")
     assert scored.photos == unseen
-    assert "Leaving out 2 of the 4 test photos" in capsys.readouterr().err
+    assert "Leaving out 2 of the 4 photos" in capsys.readouterr().err
     with pytest.raises(CaptionerError, match="trained on all"):
         evaluate(rnn_run, prepare(seen, tmp_path, "resnet50").path)
 
@@ -120,7 +146,7 @@ def test_an_unwritable_results_file_is_found_before_the_work(command, rnn_run, t
 def test_results_never_replace_other_files(command, rnn_run, scenes):
     for precious in rnn_run / "run.json", scenes / "captions.txt":
         code, _, err = command("evaluate", rnn_run, "--results", precious)
-        assert (code, "is not a results file" in err) == (1, True)
+        assert (code, "Name another file" in err) == (1, True)
 
 
 def test_help_and_path_errors_import_nothing_heavy():

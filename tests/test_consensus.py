@@ -43,7 +43,7 @@ def test_a_lone_sample_cannot_elect_itself():
 def test_consensus_prefers_the_typical_caption_to_the_likeliest():
     model = saying({"gh": 3, "abcde": 2, "abcdf": 2, "abcd": 2, "fabcd": 2, "eabcd": 2})
     assert best(model, "beam", length_penalty=0) == "gh"
-    assert best(model, "consensus", length_penalty=0, samples=400, consensus_temperature=1.0) == "abcd"
+    assert best(model, "consensus", samples=400, consensus_temperature=1.0) == "abcd"
 
 
 def test_beam_and_samples_share_the_decoder_s_steps():

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from alphabet import END, Alphabet, erratic, ids, language, saying, spell
 from captioner.decoding import Ensemble, decode, replay, sample
 from captioner.decoding.rules import loops
-from captioner.decoding.sampling import Sampler
+from captioner.decoding.sampling import Sampler, StratifiedSampler
 from captioner.decoding.search import Step
 from captioner.errors import CaptionerError
-from captioner.options.decoding import DecodeOptions
+from captioner.options.decoding import USED_BY, DecodeOptions, chosen_search
 
 METHODS = ["greedy", "beam", "sample", "consensus", "minds-eye"]
 PLAIN = language()
@@ -165,6 +165,46 @@ def test_draws_follow_the_distribution(options, expected):
     counts = np.bincount(drawn[0], minlength=150)[tokens]
     assert counts.sum() == draws
     assert counts / draws == pytest.approx(np.divide(expected, sum(expected)), abs=0.012)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"), [((1.0,), [12, 9, 6, 3]), ((0.5,), [16, 9, 4, 1]), ((1.0, 3), [14, 10, 6, 0])]
+)
+def test_a_few_stratified_draws_mirror_the_likely_tokens(options, expected):
+    log_probs = np.log([[0.3996, 0.3, 0.0004, 0.2, 0.1]] * 2)
+    rows = np.repeat([[0], [1]], 30, axis=1)
+    sampler = StratifiedSampler([np.random.default_rng(seed) for seed in (0, 1)], 30, *options)
+    _, drawn = sampler.choose(Step(0, log_probs, log_probs.argmax(1), np.zeros(2)), rows)
+    for own in drawn:
+        assert np.bincount(own, minlength=5)[[0, 1, 3, 4]] == pytest.approx(expected, abs=1)
+        assert 2 not in own
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_confidence_is_the_geometric_mean_probability(method):
+    model = erratic()
+    (found,) = decode(model, np.array([0]), PLAIN, DecodeOptions(decode=method, max_length=99), [0])
+    for candidate in found:
+        text = spell(candidate.tokens) + "."
+        assert candidate.confidence == pytest.approx(np.exp(model.log_prob(0, text) / len(text)))
+
+
+CHANGES = dict(beam_size=1, length_penalty=5, temperature=0.1, top_k=1, top_p=0.1, samples=3, seed=1)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("name", "value"), [*CHANGES.items(), ("consensus_temperature", 0.1)])
+def test_an_option_either_has_an_effect_or_is_refused(method, name, value):
+    usual, changed = (ranked(erratic(), method, (0, 1), max_length=6, **own) for own in ({}, {name: value}))
+    if name in USED_BY[method]:
+        assert changed != usual
+        assert chosen_search({"decode": method, name: value}).used()[name] == value
+    else:
+        assert [dict(own).keys() for own in changed] == [dict(own).keys() for own in usual]
+        with pytest.raises(
+            CaptionerError, match=f"{name.replace('_', '-')} has no effect with --decode {method}"
+        ):
+            chosen_search({"decode": method, name: value})
 
 
 def test_raw_samples_keep_duplicates_faults_and_the_end_token():

@@ -9,7 +9,7 @@ from captioner.decoding.beam import Beam
 from captioner.decoding.consensus import Caption, agreement
 from captioner.decoding.language import Language
 from captioner.decoding.rules import CaptionRules, Rules
-from captioner.decoding.sampling import Sampler
+from captioner.decoding.sampling import Sampler, StratifiedSampler
 from captioner.decoding.search import Path, Strategy, search
 from captioner.decoding.stepper import Extras, Stepper
 from captioner.decoding.tree import Tree
@@ -17,6 +17,7 @@ from captioner.errors import CaptionerError
 from captioner.options.decoding import DecodeOptions
 
 MINDS_EYE_SAMPLES = 100  # as in Chen and Zitnick
+FURTHER_CANDIDATES = 8  # of a consensus, beyond the beam's number. Less likely ones hardly ever win
 
 
 class Candidate(NamedTuple):
@@ -47,10 +48,14 @@ def decode(
 
     match options.decode:
         case "consensus":
-            beams, samples = run(
-                beam(options.beam_size), sampler(options.samples, options.consensus_temperature)
+            # The draws only estimate a mean, so they need not follow the features, as a sample's do.
+            same = [_generator(options.seed) for _ in seeds]
+            votes = StratifiedSampler(
+                same, options.samples, options.consensus_temperature, options.top_k, options.top_p
             )
-            pools = [_ranked(a + b, language, likelihood) for a, b in zip(beams, samples, strict=True)]
+            beams, samples = run(beam(options.beam_size), votes)
+            pools = [_ranked(a + b, language, _confidence) for a, b in zip(beams, samples, strict=True)]
+            pools = [pool[: options.beam_size + FURTHER_CANDIDATES] for pool in pools]
             return _by_consensus(pools, beams, samples, language)
         case "minds-eye":
             lengths = _draw_lengths(language.lengths, options.max_length, generators)
@@ -127,6 +132,7 @@ def _ranked(paths: list[Path], language: Language, score: Callable[[Path], float
 
 
 def _confidence(path: Path) -> float:
+    """The geometric mean of its tokens' probabilities."""
     return float(np.exp(path.log_prob / len(path.tokens)))
 
 

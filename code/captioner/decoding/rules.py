@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from captioner.decoding.english import English
 from captioner.decoding.language import Language
 
 PHRASE = 4  # a phrase of this many tokens may come twice in a caption, but not three times
@@ -20,7 +21,7 @@ class Rules:
 
 
 class CaptionRules(Rules):
-    """Also no loop, no empty caption and no bad ending. `lengths` (B,) fixes each image's length."""
+    """Also no loop, stutter, empty caption or bad ending. `lengths` (B,) fixes each image's length."""
 
     def __init__(self, language: Language, max_length: int, lengths: np.ndarray | None = None) -> None:
         super().__init__(language, max_length)
@@ -29,7 +30,10 @@ class CaptionRules(Rules):
     def apply(self, log_probs: np.ndarray, words: np.ndarray, images: np.ndarray) -> None:
         super().apply(log_probs, words, images)
         language, said = self.language, words.shape[1]
-        log_probs[loops(words)] = -np.inf
+        if language.english and said:
+            _ban_bad_english(log_probs, words, language.english)
+        else:
+            log_probs[loops(words)] = -np.inf
         log_probs[~self._may_end(words), language.end] = -np.inf
 
         longest = np.full(len(words), self.max_length) if self.lengths is None else self.lengths[images]
@@ -48,6 +52,22 @@ class CaptionRules(Rules):
         visible = ~np.isin(words, self.language.blank)  # (R, T)
         last = words[np.arange(len(words)), -1 - visible[:, ::-1].argmax(1)]
         return visible.any(1) & ~np.isin(last, self.language.bad_endings)
+
+
+def _ban_bad_english(log_probs: np.ndarray, words: np.ndarray, english: English) -> None:
+    """Ban "dog dog", "white and white", "a elephant", and loops. A noun's plural counts as that noun."""
+    stems = english.singular[words]
+    doubled = np.flatnonzero(~english.may_repeat[words[:, -1]])
+    repeats = [loops(stems), (doubled, stems[doubled, -1])]
+    if words.shape[1] > 1:
+        joined = np.flatnonzero(
+            np.isin(words[:, -1], english.joiners) & ~english.may_repeat_joined[words[:, -2]]
+        )
+        repeats.append((joined, stems[joined, -2]))
+    rows, tokens = np.concatenate(repeats, axis=1)
+    log_probs[rows, tokens] = log_probs[rows, english.plural[tokens]] = -np.inf
+    for article, banned in english.never_after.items():
+        log_probs[np.ix_(words[:, -1] == article, banned)] = -np.inf
 
 
 def loops(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

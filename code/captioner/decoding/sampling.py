@@ -7,6 +7,7 @@ import numpy as np
 from captioner.decoding.search import NONE, Step
 
 BLOCK = 64  # a draw picks a block of this many tokens, then a token in it: no running sum over them all
+UNLIKELY = 0.01  # of the likeliest token's probability, after temperature
 
 
 class Sampler:
@@ -31,14 +32,19 @@ class Sampler:
         tokens = np.full(self.shape, NONE)
         if live.any():
             uniforms = np.stack([rng.random((self.shape[1], 2)) for rng in self._generators])  # (B, N, 2)
-            distinct, shared = np.unique(rows[live], return_inverse=True)
-            tokens[live] = _draw(self._weights(step, distinct), shared, uniforms[live])
+            tokens[live] = self._draw(step, rows[live], uniforms[live])
         return rows, tokens
 
-    def _weights(self, step: Step, rows: np.ndarray) -> np.ndarray:
-        """Unnormalised probabilities (rows, V), the largest of each row being 1."""
-        weights = step.log_probs[rows]
-        weights -= step.log_probs[rows, step.best[rows], None]
+    def _draw(self, step: Step, rows: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        """A token for each of the hypotheses at `rows` (H,)."""
+        distinct, shared = np.unique(rows, return_inverse=True)
+        gaps = step.log_probs[distinct]
+        gaps -= step.log_probs[distinct, step.best[distinct], None]
+        return _pick_by_blocks(self._weights(gaps), shared, uniforms)
+
+    def _weights(self, gaps: np.ndarray) -> np.ndarray:
+        """Turn log-probabilities less their row's largest into unnormalised probabilities, in place."""
+        weights = gaps
         if self._sharpness != 1:
             weights *= self._sharpness
         np.exp(weights, out=weights)
@@ -47,6 +53,37 @@ class Sampler:
         if self._top_p < 1:
             weights *= weights >= _nucleus_floor(weights, self._top_p)
         return weights
+
+
+class StratifiedSampler(Sampler):
+    """Draws that together mirror the distribution, so that a consensus needs fewer of them.
+
+    The hypotheses at one prefix take evenly spaced quantiles (systematic sampling). Unlikely tokens are left
+    out (min-p sampling): no two captions would agree on one, and the work then hardly grows with V.
+    """
+
+    def _draw(self, step: Step, rows: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        # Quantiles rise with a hypothesis's place, so those that share a prefix stay adjacent.
+        distinct, first, shared, counts = np.unique(
+            rows, return_index=True, return_inverse=True, return_counts=True
+        )
+        quantiles = (np.arange(len(rows)) - first[shared] + uniforms[first[shared], 0]) / counts[shared]
+        tokens, gaps = _likely_tokens(step, distinct, np.log(UNLIKELY) / self._sharpness)
+        return tokens[shared, _pick(self._weights(gaps)[shared], quantiles)]
+
+
+def _likely_tokens(step: Step, rows: np.ndarray, widest_gap: float) -> tuple[np.ndarray, np.ndarray]:
+    """For the sorted `rows`, the tokens near the best one and their gaps to it, padded to (rows, most)."""
+    peaks = step.log_probs[rows, step.best[rows]]
+    floors = np.full(len(step.log_probs), np.inf, step.log_probs.dtype)
+    floors[rows] = peaks + widest_gap
+    owners, found = np.divmod(np.flatnonzero(step.log_probs >= floors[:, None]), step.log_probs.shape[1])
+    lines = np.searchsorted(rows, owners)
+    columns = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    tokens = np.zeros((len(rows), columns.max() + 1), int)
+    gaps = np.full(tokens.shape, -np.inf)
+    tokens[lines, columns], gaps[lines, columns] = found, step.log_probs[owners, found] - peaks[lines]
+    return tokens, gaps
 
 
 def _largest(weights: np.ndarray, count: int) -> np.ndarray:
@@ -63,7 +100,7 @@ def _nucleus_floor(weights: np.ndarray, share: float) -> np.ndarray:
     return np.take_along_axis(top, short, axis=1)
 
 
-def _draw(weights: np.ndarray, rows: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+def _pick_by_blocks(weights: np.ndarray, rows: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     """One token from each of `rows` (H,) of `weights` (R, V), given `uniforms` (H, 2)."""
     size = weights.shape[1]
     starts = np.arange(0, size, BLOCK)

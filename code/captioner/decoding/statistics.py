@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 
 from captioner.data.tokenizers import WORD_START, SentencePieceTokenizer, Tokenizer
+from captioner.decoding.english import english_of
 from captioner.decoding.language import Language
 from captioner.metrics.cider import DocumentFrequencies
 
@@ -41,15 +42,17 @@ def count_statistics(
 
 
 def language_of(tokenizer: Tokenizer, statistics: dict[str, np.ndarray]) -> Language:
+    frequencies = DocumentFrequencies.from_arrays(statistics)
     return Language(
         start=tokenizer.start,
         end=tokenizer.end,
         pad=tokenizer.pad,
         unk=tokenizer.unk,
-        frequencies=DocumentFrequencies.from_arrays(statistics),
+        frequencies=frequencies,
         lengths=statistics["lengths"],
         bad_endings=statistics["bad_endings"],
         blank=np.flatnonzero([piece == WORD_START for piece in tokenizer.pieces]),
+        english=english_of(tokenizer, frequencies),
     )
 
 

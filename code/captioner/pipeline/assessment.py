@@ -110,7 +110,7 @@ class Assessment:
         return self._sampled[temperature]
 
     def _captions(self, search: DecodeOptions) -> list[str]:
-        return self._cached(asdict(search), lambda: self.split.captions(**asdict(search)))
+        return self._cached(asdict(search), lambda: self.split.captions(**search.used()))
 
     @cached_property
     def _identity(self) -> str:

@@ -18,8 +18,7 @@ from captioner.decoding.statistics import language_of, usual_max_length
 from captioner.decoding.stepper import FunctionStepper
 from captioner.encoders import Encoder, encoder_for
 from captioner.errors import CaptionerError
-from captioner.options.declare import check
-from captioner.options.decoding import DecodeOptions
+from captioner.options.decoding import DecodeOptions, chosen_search
 from captioner.runtime.graphs import cached_graph
 from captioner.runtime.parallel import Item, Result, parallel_map
 from captioner.runtime.source import source_digest
@@ -30,6 +29,7 @@ from captioner.storage.store import Features
 HYPOTHESES_TOGETHER = 300  # more would leave the processor's cache, and fewer would wait on Python
 MOST_IMAGES_TOGETHER = 32
 
+ImageLike = ImageSource | np.ndarray
 RunLike = Run | Path | str
 Inputs = list[np.ndarray]  # for each run of an ensemble, the features (B, cells, D) that it reads
 
@@ -65,27 +65,27 @@ class Captioner:
         return cls([run if isinstance(run, Run) else Run.open_for_use(run) for run in runs])
 
     @overload
-    def caption(self, images: ImageSource | str, **options: Any) -> str: ...
+    def caption(self, images: ImageLike, **options: Any) -> str: ...
     @overload
-    def caption(self, images: Iterable[ImageSource | str], **options: Any) -> list[str]: ...
+    def caption(self, images: Iterable[ImageLike], **options: Any) -> list[str]: ...
     def caption(self, images: Any, **options: Any) -> str | list[str]:
-        """A sentence for an image (a path, bytes, a PIL image or an RGB array), or a list for several.
+        """A sentence for an image (a path, bytes, open file, PIL image or array), or a list for several.
 
         `options` are fields of `DecodeOptions`. An unreadable image raises `CaptionerError`.
         """
-        single = isinstance(images, str | bytes | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4
         sentences = []
-        for result in self.describe(map(_source, [images] if single else images), **options):
+        for result in self.describe(images, **options):
             if isinstance(result, CaptionerError):
                 raise result
             sentences.append(result[0].text)
-        return sentences[0] if single else sentences
+        return sentences[0] if _is_single(images) else sentences
 
     def describe(
-        self, images: Iterable[ImageSource], **options: Any
+        self, images: ImageLike | Iterable[ImageLike], **options: Any
     ) -> Iterator[list[Caption] | CaptionerError]:
         """For each image in turn, its candidate captions, best first, or the reason why it has none."""
-        yield from self.search_each(self.encode(images), self.decode_options(**options))
+        search = self.decode_options(**options)
+        return self.search_each(self.encode(map(_source, [images] if _is_single(images) else images)), search)
 
     def encode(self, images: Iterable[ImageSource]) -> Iterator[Inputs | CaptionerError]:
         """For each image in turn, a batch of one."""
@@ -135,9 +135,7 @@ class Captioner:
         return [Word(text, extras[positions[0]]) for text, positions in self.tokenizer.words(caption.tokens)]
 
     def decode_options(self, **given: Any) -> DecodeOptions:
-        check(DecodeOptions, given)
-        sampling = {"decode": "sample"} if given.keys() & {"temperature", "top_k", "top_p"} else {}
-        return DecodeOptions(**{"max_length": usual_max_length(self.language), **sampling, **given})
+        return chosen_search({"max_length": usual_max_length(self.language), **given})
 
     def stepper_input(self, inputs: Inputs) -> Inputs | np.ndarray:
         return inputs if len(self.runs) > 1 else inputs[0]
@@ -179,7 +177,30 @@ def graph_stepper(run: Run) -> FunctionStepper:
     )
 
 
+def _is_single(images: Any) -> bool:
+    """Strings, bytes, open files and an image's array are iterable too."""
+    if isinstance(images, np.ndarray):
+        return images.ndim < 4 and images.dtype.kind not in "OU"  # an array of paths holds several
+    return (
+        isinstance(images, str | bytes | bytearray | memoryview)
+        or hasattr(images, "read")
+        or not isinstance(images, Iterable)
+    )
+
+
 def _source(image: Any) -> ImageSource:
     if isinstance(image, np.ndarray):
+        if image.dtype != np.uint8 or not (image.ndim == 2 or image.shape[2:] in [(3,), (4,)]):
+            raise CaptionerError(
+                f"An image array must be uint8 of shape (height, width, 3), not {image.dtype} {image.shape}."
+            )
         return Image.fromarray(image)
-    return Path(image) if isinstance(image, str | os.PathLike) else image
+    if isinstance(image, bytearray | memoryview):
+        return bytes(image)
+    if isinstance(image, str | os.PathLike):
+        return Path(image)
+    if not (isinstance(image, bytes | Image.Image) or hasattr(image, "read")):
+        raise CaptionerError(
+            f"{type(image).__name__} is no image. Give a path, bytes, an open file or an array."
+        )
+    return image
