@@ -3,7 +3,8 @@
 import sys
 import time
 import unicodedata
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Generator, Iterable, Sized
+from datetime import timedelta
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -20,23 +21,36 @@ def notice(message: object) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def progress(items: Iterable[T], description: str, total: int | None = None) -> Generator[T, None, None]:
     """Yield `items` under a progress bar on a terminal, or with an occasional line in a log."""
     if total is None and isinstance(items, Sized):
         total = len(items)
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.markup import escape
-        from rich.progress import MofNCompleteColumn, Progress
+    show = _with_a_bar if sys.stderr.isatty() else _with_log_lines
+    return show(items, description, total)
 
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        console = Console(stderr=True)
-        with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
-            yield from bar.track(items, total=total, description=escape(printable(description)))
-        return
-    shown = time.monotonic()
+
+def _with_a_bar(items: Iterable[T], description: str, total: int | None) -> Generator[T, None, None]:
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), "left" if total else "", MofNCompleteColumn())
+    console = Console(stderr=True, soft_wrap=True)  # so that a long result above the bar stays one line
+    with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        yield from bar.track(items, total=total, description=escape(printable(description)))
+
+
+def _with_log_lines(items: Iterable[T], description: str, total: int | None) -> Generator[T, None, None]:
+    started = shown = time.monotonic()
     for done, item in enumerate(items, start=1):
         yield item
-        if time.monotonic() - shown > SECONDS_BETWEEN_LOG_LINES:
-            notice(f"{description}: {done}/{total or '?'}")
-            shown = time.monotonic()
+        now = time.monotonic()
+        if done == 1:
+            started = now  # the first item includes loading the model, which says nothing about the rest
+        elif now - shown > SECONDS_BETWEEN_LOG_LINES:
+            line = f"{description}: {done}/{total or '?'}"
+            if total:
+                seconds_each = (now - started) / (done - 1)
+                line += f", {timedelta(seconds=round(seconds_each * max(0, total - done)))} left"
+            notice(line)
+            shown = now

@@ -2,13 +2,20 @@
 
 import argparse
 import json
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from captioner.cli.flags import add_options, given_options
 from captioner.console import notice, printable
 from captioner.errors import CaptionerError
 from captioner.locations import existing, find_run
 from captioner.options.decoding import DecodeOptions
+
+if TYPE_CHECKING:
+    from captioner.pipeline.export import Outcome
+
+SIDECAR_KINDS = ("txt", "xmp")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a run folder (default: the shipped model); give several for an ensemble",
     )
     parser.add_argument("--json", action="store_true", help="print a JSON object a line")
+    add = parser.add_argument_group("saving").add_argument
+    add("--csv", metavar="FILE", type=Path, help="write a table, to correct in a spreadsheet and train on")
+    add(
+        "--sidecar",
+        choices=SIDECAR_KINDS,
+        help="write a file beside each photo that has none: txt for training tools, xmp for photo managers",
+    )
+    add("--prefix", metavar="TEXT", default="", help="begin every caption with this text and a space")
+    add("--overwrite", action="store_true", help="replace a CSV file, and the captions in existing sidecars")
     add_options(parser, DecodeOptions, "decoding")
 
 
@@ -32,19 +48,31 @@ def run(args: argparse.Namespace) -> int:
 
     from captioner.data.folders import find_images
     from captioner.pipeline.caption import Captioner
+    from captioner.pipeline.export import caption_photos
 
     images = find_images(args.paths)
+    if args.sidecar:  # a pattern such as photos/* names the sidecars too
+        images = [image for image in images if image.suffix.lower()[1:] not in SIDECAR_KINDS]
     if not images:
         raise CaptionerError(f"There are no images in {', '.join(map(str, args.paths))}.")
+    describe = partial(Captioner.load(args.model).describe, **options)
     alone, failures = images == args.paths[:1], 0
-    for image, result in zip(images, Captioner.load(args.model).describe(images, **options), strict=True):
-        failed = isinstance(result, CaptionerError)
-        text = str(result) if isinstance(result, CaptionerError) else result[0].text
-        failures += failed
+    for outcome in caption_photos(images, describe, args.csv, args.sidecar, args.prefix, args.overwrite):
+        failures += outcome.error is not None
+        if outcome.skipped:
+            continue
         if args.json:
-            print(json.dumps({"image": str(image), "error" if failed else "caption": text}), flush=True)
-        elif failed:
-            notice(f"error: {text}")
+            print(_json_line(outcome), flush=True)
+        elif outcome.error:
+            notice(f"error: {outcome.error}")
         else:
-            print(printable(text) if alone else f"{printable(image)}\t{printable(text)}", flush=True)
+            cells = [outcome.caption] if alone else [outcome.photo, outcome.caption]
+            print("\t".join(map(printable, cells)), flush=True)
     return int(failures > 0)
+
+
+def _json_line(outcome: "Outcome") -> str:
+    image = str(outcome.photo)
+    if outcome.error:
+        return json.dumps({"image": image, "error": str(outcome.error)})
+    return json.dumps({"image": image, "caption": outcome.caption, "confidence": outcome.confidence})
