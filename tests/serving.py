@@ -1,11 +1,16 @@
-"""A real `captioner serve` process on a free port, and a client for it."""
+"""The web app on a free port, as a real process or in a thread, and a client for it."""
 
 import json
 import re
 import subprocess
 import sys
+import threading
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
+
+from werkzeug.serving import make_server
+
+from captioner.views.web import create_app
 
 
 @contextmanager
@@ -20,6 +25,25 @@ def served(*runs):
             yield process, int(ready[1])
         finally:
             process.terminate()
+
+
+class Site:
+    """The app in a thread. It can be stopped, and started again at the same address with other models."""
+
+    def __init__(self, **models):
+        self.port = 0
+        self.start(**models)
+        self.address = f"http://127.0.0.1:{self.port}/"
+
+    def start(self, **models):
+        self._server = make_server("127.0.0.1", self.port, create_app(models), threaded=True)
+        self.port = self._server.port
+        self._thread = threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True)
+        self._thread.start()
+
+    def stop(self):
+        self._server.shutdown()
+        self._thread.join()
 
 
 def post(port, image):

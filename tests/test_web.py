@@ -1,17 +1,20 @@
 """The web app's API, through Flask's test client and through the real server."""
 
 import io
+import mimetypes
 import re
 import socket
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from captioner import Captioner
-from captioner.views.web import create_app
+from captioner.options.decoding import DecodeOptions
+from captioner.views.web import METHODS, create_app
 from serving import post, served
 
 needs_proc = pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads memory from /proc")
@@ -38,8 +41,8 @@ def server(transformer_run):
         yield running
 
 
-def form(image, name="photo.jpg", **fields):
-    return {"image": (io.BytesIO(image), name), **fields}
+def form(image, name="photo.jpg", **given):
+    return {"image": (io.BytesIO(image), name), **given}
 
 
 def gigabytes(process, field):
@@ -57,16 +60,16 @@ def test_the_api_gives_the_librarys_caption(client, models, photos):
 
 
 @pytest.mark.parametrize(
-    ("fields", "reason"),
+    ("given", "reason"),
     [
         ({"model": "third"}, "no model 'third'"),
-        ({"decode": "best"}, "must be one of"),
+        ({"decode": "best"}, "'decode' must be one of"),
         ({"temperature": "warm"}, "takes a number"),
-        ({"temperature": "nan"}, "at least"),
+        ({"temperature": "nan"}, "'temperature' must be at least"),
     ],
 )
-def test_a_bad_choice_is_named(client, photos, fields, reason):
-    answer = client.post("/api/caption", data=form(photos[0], **fields))
+def test_a_bad_choice_is_named(client, photos, given, reason):
+    answer = client.post("/api/caption", data=form(photos[0], **given))
     assert answer.status_code == 400
     assert reason in answer.json["error"]
 
@@ -81,11 +84,34 @@ def test_a_bad_upload_is_named(client, photos):
 
 @pytest.mark.parametrize("decode", ["consensus", "greedy", "sample"])
 def test_a_card_has_alternatives_and_a_shade_for_each_word(client, models, photos, decode):
-    card = client.post("/card", data=form(photos[0], "<script>.jpg", decode=decode)).text
-    caption = models["first"].caption(photos[0], decode=decode)
-    assert re.findall(r'class="word" tabindex="0">(.*?)<svg', card) == caption.removesuffix(".").split()
-    assert 1 <= card.count("<li") <= 3
-    assert "<script>" not in card and "&lt;script&gt;.jpg" in card
+    card = client.post("/card", data=form(photos[0], decode=decode)).json
+    assert card["caption"] == models["first"].caption(photos[0], decode=decode)
+    assert "".join(piece["text"] for piece in card["pieces"]) == card["caption"]
+    assert [piece["text"] for piece in card["pieces"] if piece["shade"]] == card["caption"][:-1].split()
+    assert 1 <= len(card["alternatives"]) <= 3
+    assert 0 <= card["confidence"] <= 1
+
+
+def test_a_method_that_has_no_temperature_ignores_it(client, models, photos):
+    answer = client.post("/api/caption", data=form(photos[0], decode="beam", temperature="2"))
+    assert answer.json == {"caption": models["first"].caption(photos[0], decode="beam")}
+
+
+def test_every_decoding_method_is_explained():
+    declared = next(field for field in fields(DecodeOptions) if field.name == "decode")
+    assert METHODS.keys() == set(declared.metadata["choices"])
+
+
+def test_scripts_and_styles_keep_their_types_whatever_the_system_says(client, monkeypatch):
+    monkeypatch.setattr(mimetypes, "guess_type", lambda *_, **__: ("text/plain", None))
+    assert client.get("/static/app.js").mimetype == "text/javascript"
+    assert client.get("/static/app.css").mimetype == "text/css"
+
+
+@pytest.mark.parametrize("rows", [{}, ["a.jpg"], [{"image": "a.jpg", "caption": 1, "confidence": None}]])
+def test_a_bad_export_is_named(client, rows):
+    answer = client.post("/export/csv", json=rows)
+    assert (answer.status_code, "JSON list" in answer.json["error"]) == (400, True)
 
 
 def test_other_sites_are_kept_out(client):

@@ -1,25 +1,48 @@
 """The web app: one page, and the API behind it."""
 
 import io
+import re
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
+from pathlib import PurePath
 from typing import IO, Any
 from urllib.parse import urlsplit
 
-from flask import Flask, Request, Response, abort, jsonify, request
+from flask import Flask, Request, Response, abort, jsonify, request, send_from_directory
 from werkzeug.exceptions import HTTPException
 
-from captioner.data.images import open_image
+from captioner.data.export import Row, csv_file, sidecar_zip
+from captioner.data.folders import LITTER
+from captioner.data.images import IMAGE_SUFFIXES, open_image
 from captioner.errors import CaptionerError
 from captioner.options.decoding import DecodeOptions
 from captioner.pipeline.caption import Caption, Captioner, Inputs
-from captioner.views.cards import Card, encode_one, render
+from captioner.views.cards import STATIC, Card, encode_one, render
+from captioner.views.photos import data_url
 
 MAX_UPLOAD = 64 * 2**20
 TOO_LARGE = "The upload is over 64 MB. Send a smaller image."
-SHOWN_SIDE = 900
+REASONS = {413: TOO_LARGE, 500: "The server failed at this. The terminal where it runs shows why."}
+SHOWN_SIDE = 720
 ALTERNATIVES = 3
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+METHODS = {  # each decoding method's name on the page, and its line of explanation
+    "consensus": ("Consensus", "Picks the caption that agrees best with many drafts."),
+    "beam": ("Beam", "Compares a few beginnings and keeps the likeliest."),
+    "greedy": ("Greedy", "Takes the likeliest word at each step. The quickest."),
+    "sample": ("Sample", "Draws words at random. Higher temperatures vary more."),
+    "minds-eye": ("Mind's eye", "Draws 100 captions of one length and keeps the best."),
+}
+WITH_TEMPERATURE = ("sample", "minds-eye")
+RULES = dict(  # what the page's scripts need to know
+    limit=MAX_UPLOAD,
+    tooLarge=TOO_LARGE,
+    suffixes=sorted(IMAGE_SUFFIXES),
+    litter=LITTER,
+    withTemperature=WITH_TEMPERATURE,
+)
+# Python would ask Windows's registry, which may call a script plain text. Browsers refuse to run that.
+STATIC_TYPES = {".js": "text/javascript", ".css": "text/css"}
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
     "form-action 'self'; frame-ancestors 'none'",
@@ -36,7 +59,7 @@ class RequestInMemory(Request):
 
 def create_app(models: Mapping[str, Captioner], hosts: tuple[str, ...] | None = LOOPBACK_NAMES) -> Flask:
     """The first model is the default. The app answers under the names in `hosts`, or under any if None."""
-    app = Flask(__name__)
+    app = Flask(__name__, static_folder=None)
     app.request_class, app.config["MAX_CONTENT_LENGTH"] = RequestInMemory, MAX_UPLOAD
 
     @app.before_request
@@ -54,7 +77,8 @@ def create_app(models: Mapping[str, Captioner], hosts: tuple[str, ...] | None = 
 
     @app.errorhandler(HTTPException)
     def refused(error: HTTPException) -> tuple[Response, int]:
-        return jsonify(error=TOO_LARGE if error.code == 413 else error.description), error.code or 500
+        status = error.code or 500
+        return jsonify(error=REASONS.get(status, error.description)), status
 
     @app.errorhandler(CaptionerError)
     def mistaken(error: CaptionerError) -> tuple[Response, int]:
@@ -62,8 +86,11 @@ def create_app(models: Mapping[str, Captioner], hosts: tuple[str, ...] | None = 
 
     @app.get("/")
     def page() -> str:
-        methods = next(field for field in fields(DecodeOptions) if field.name == "decode")
-        return render("app.html", models=list(models), methods=methods, limit=MAX_UPLOAD, too_large=TOO_LARGE)
+        return render("app.html", models=models, methods=METHODS, usual=DecodeOptions.decode, rules=RULES)
+
+    @app.get("/static/<name>")
+    def static_file(name: str) -> Response:
+        return send_from_directory(STATIC, name, mimetype=STATIC_TYPES.get(PurePath(name).suffix))
 
     @app.get("/health")
     @app.get("/api/health")
@@ -76,18 +103,34 @@ def create_app(models: Mapping[str, Captioner], hosts: tuple[str, ...] | None = 
         return jsonify(caption=model.search(encode_one(model, _upload()), options)[0][0].text)
 
     @app.post("/card")
-    def card() -> str:
-        (model, options), image = _choices(models), _upload()
-        inputs = encode_one(model, image)
-        best, *others = model.search(inputs, options)[0]
-        texts = dict.fromkeys(other.text for other in others or _further(model, inputs, options))
-        lists = {"Alternatives": [text for text in texts if text != best.text][:ALTERNATIVES]}
-        name, photo = request.files["image"].filename or "Photo", open_image(image, SHOWN_SIDE)
-        return render(
-            "card.html", card=Card(name, photo, best.text, model.explain(inputs, best), lists=lists)
-        )
+    def card() -> Response:
+        return jsonify(_card(*_choices(models), _upload()))
+
+    @app.post("/export/csv")
+    def export_csv() -> Response:
+        return Response(csv_file(_rows()), mimetype="text/csv")
+
+    @app.post("/export/<any(txt, xmp):kind>")
+    def export_sidecars(kind: str) -> Response:
+        return Response(sidecar_zip(_rows(), kind), mimetype="application/zip")
 
     return app
+
+
+def _card(model: Captioner, options: DecodeOptions, image: bytes) -> dict[str, Any]:
+    """All that the page shows of one photo."""
+    inputs = encode_one(model, image)
+    best, *others = model.search(inputs, options)[0]
+    texts = dict.fromkeys(other.text for other in others or _further(model, inputs, options))
+    photo = open_image(image, SHOWN_SIDE)
+    pieces = Card("", photo, best.text, model.explain(inputs, best)).pieces()
+    return dict(
+        photo=dict(url=data_url(photo, "jpeg"), width=photo.width, height=photo.height),
+        caption=best.text,
+        confidence=best.confidence,
+        pieces=[dict(text=text, shade=data_url(shade, "png") if shade else None) for text, shade in pieces],
+        alternatives=[text for text in texts if text != best.text][:ALTERNATIVES],
+    )
 
 
 def _choices(models: Mapping[str, Captioner]) -> tuple[Captioner, DecodeOptions]:
@@ -101,7 +144,24 @@ def _choices(models: Mapping[str, Captioner]) -> tuple[Captioner, DecodeOptions]
                 given[key] = kind(request.values[key])
             except ValueError:
                 raise CaptionerError(f"'{key}' takes a number, not '{request.values[key]}'.") from None
-    return models[name], models[name].decode_options(**given)
+    if "decode" in given and given["decode"] not in WITH_TEMPERATURE:
+        given.pop("temperature", None)  # a form sends its slider whatever the method
+    try:
+        return models[name], models[name].decode_options(**given)
+    except CaptionerError as error:  # it names a flag of the command line, and here that is a field
+        raise CaptionerError(re.sub(r"^--(\w+)", r"'\1'", str(error))) from None
+
+
+def _rows() -> list[Row]:
+    """The captions to download, as the page sends them."""
+    listed, rows = request.get_json(), []
+    for item in listed if isinstance(listed, list) else [None]:
+        match item:
+            case {"image": str(image), "caption": str(caption), "confidence": float() | 0 | 1 | None as sure}:
+                rows.append(Row(image, caption, sure))
+            case _:
+                raise CaptionerError("Send a JSON list of objects with 'image', 'caption' and 'confidence'.")
+    return rows
 
 
 def _upload() -> bytes:
