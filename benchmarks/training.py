@@ -10,14 +10,16 @@ from itertools import islice
 import numpy as np
 
 from captioner.data.tokenizers import WordTokenizer
-from captioner.models.layers import TRAINING_DTYPE
-from captioner.models.weights import build_model
-from captioner.options.training import DECODERS
+from captioner.models.build import new_decoder
+from captioner.models.model import PackedModel
+from captioner.models.precision import TRAINING_DTYPE
+from captioner.options.decoders import DECODERS
 from captioner.pipeline.sources import open_corpus, origin_of
 from captioner.runtime.backend import tf
 from captioner.runtime.hardware import core_count
-from captioner.storage.run import Run
-from captioner.training.likelihood import adapt, schedule
+from captioner.storage.run import ModelSpec
+from captioner.training.likelihood import adapt
+from captioner.training.optimizers import make_optimizer
 from captioner.training.recipes import choose_options
 from harness import arguments, print_table, siglip_store, time_call
 
@@ -48,9 +50,9 @@ def operations_for_a_token(model, batch) -> float:
 
     op_callbacks.add_op_callback(count)
     with tf.GradientTape() as tape:
-        loss = model.test_batch(tf.nest.map_structure(tf.constant, batch), training=True)[0] + sum(
-            model.losses
-        )
+        features, tokens, positions, labels, weights = map(tf.constant, batch)
+        logits = model(features, (tokens, positions), training=True)
+        loss = model.loss_function(logits, labels, weights) + sum(model.losses)
     tape.gradient(loss, model.trainable_variables)
     op_callbacks.remove_op_callback(count)
     return sum(counted) / batch.tokens.size
@@ -61,16 +63,18 @@ def row(corpus, kind: str) -> tuple:
     tokenizer = WordTokenizer.fit(text for own in corpus.raw_captions(corpus.split("train")) for text in own)
     examples = corpus.examples("train", tokenizer, options.grid)
     shape = examples.read_features(np.arange(1), None).shape[1:]
-    model = build_model(Run(options, len(tokenizer), 256, shape, tokenizer, None, None))
-    adapt(model, examples)
-    schedule(model, options, steps=1000)
+    model = PackedModel(new_decoder(ModelSpec(options, len(tokenizer), 256, shape)))
+    adapt(model.decoder, examples)
+    model.compile(
+        make_optimizer(options.optimizer, options.lr, options.weight_decay), options.label_smoothing
+    )
 
     def batches():
         return islice(examples.batches(options.batch_size, np.random.default_rng(0)), STEPS)
 
     def steps() -> None:
         for batch in batches():
-            model.run(model.train_batch, batch, np.float32(2000)).numpy()
+            model.run(model.train_packed, batch, np.float32(2000)).numpy()
 
     seconds, tokens = time_call(steps, 2), sum(batch.weights.sum() for batch in batches())
     usual = sorted(batches(), key=lambda batch: batch.tokens.size)[STEPS // 2]

@@ -7,7 +7,7 @@ from captioner.cli import main
 from captioner.data.demo import write_demo
 from captioner.data.readers import read_dataset
 from captioner.pipeline.prepare import prepare
-from captioner.pipeline.preprocessing import create_pickle
+from preprocessing import create_pickle
 
 SMALL = dict(hidden_size=32, epochs=8, batch_size=20, lr=0.01)
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from captioner.errors import CaptionerError
-from captioner.models.attention import AttentionDecoder, GridAttention
+from captioner.models.attention_lstm import AttentionLSTM, GridAttention
 from captioner.models.stepping import tensorflow_stepper
+from captioner.options.decoders import AttentionOptions
 from test_decoders import make
 
 
@@ -14,7 +15,7 @@ def test_weights_and_contexts_follow_the_formula(score):
     rng = np.random.default_rng(0)
     cells, hidden = rng.normal(size=(2, 5, 3)).astype("f"), rng.normal(size=(6, 7)).astype("f")
     attention = GridAttention(score, hidden_size=7, image_size=3, size=4)
-    contexts, weights = attention.attend(attention.remember(cells), hidden)
+    contexts, weights = attention.attend(attention.project_kv(cells), hidden)
     for row, h in enumerate(hidden):
         own = cells[row // 3]
         query, keys = h @ attention.query.kernel.numpy(), own @ attention.key.kernel.numpy()
@@ -42,4 +43,4 @@ def test_weights_follow_their_cells_and_only_luong_has_read_the_word(name, sees_
 
 def test_pooled_features_are_refused():
     with pytest.raises(CaptionerError, match="--no-grid"):
-        AttentionDecoder(13, 8, 8).build((None, 1, 6))
+        AttentionLSTM(13, 8, AttentionOptions()).build((None, 1, 6))

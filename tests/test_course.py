@@ -125,14 +125,14 @@ def test_saving_spares_a_folder_that_is_no_run(data_p, tmp_path):
 
 
 def test_ctrl_c_after_the_first_epoch_still_saves(data_p, scenes, tmp_path, monkeypatch):
-    train_epoch = ImageCaptionModel.train_epoch
+    train = ImageCaptionModel.train
 
-    def interrupted(model, *rest):
-        if model.epochs:
+    def interrupted(model, *rest, **keywords):
+        if model.optimizer.iterations > 0:
             raise KeyboardInterrupt
-        return train_epoch(model, *rest)
+        return train(model, *rest, **keywords)
 
-    monkeypatch.setattr(ImageCaptionModel, "train_epoch", interrupted)
+    monkeypatch.setattr(ImageCaptionModel, "train", interrupted)
     foreign = rewritten(data_p, tmp_path / "foreign.p")
     assignment.main(args(foreign, "--chkpt_path", tmp_path / "run", "--optimizer", "sgd", "--window_size", 5))
     assert len(Run.open(tmp_path / "run").history) == 1
@@ -184,9 +184,9 @@ def test_a_students_own_decoder_and_loss_can_be_trained(arrays):
 
 def test_config_round_trip():
     model = ImageCaptionModel(RNNDecoder(11, 8, 20, cell="lstm"))
-    assert (
-        ImageCaptionModel.from_config(model.get_config()).decoder.get_config() == model.decoder.get_config()
-    )
+    again = ImageCaptionModel.from_config(model.get_config()).decoder
+    assert again.get_config() == model.decoder.get_config()
+    assert again.decoder.state_count == 2
 
 
 def test_the_loss_and_its_gradient_equal_tensorflows_even_at_extreme_logits():

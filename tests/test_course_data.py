@@ -6,15 +6,13 @@ import pickle
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import preprocessing
-from captioner.data.course import course_rows, course_split, read_course_pickle
+from captioner.data.course import read_course_pickle
 from captioner.data.demo import write_demo
-from captioner.data.images import load_image
 from captioner.data.readers import read_photos
 from captioner.errors import CaptionerError
 from captioner.pipeline import preprocessing as pipeline
@@ -90,6 +88,12 @@ def test_a_cut_off_or_foreign_file(tmp_path):
         read_course_pickle(path)
 
 
+def course_rows(*splits):
+    rows = [preprocessing.padded_tokens(captions) for captions in splits]
+    word2idx = preprocessing.build_vocabulary(rows[0])
+    return *(preprocessing.to_ids(own, word2idx) for own in rows), word2idx
+
+
 def test_the_vocabulary_rule():
     train, test, word2idx = course_rows(["A dog, cat"] * 50 + ["dog"], ["cat dog emu"])
     assert list(word2idx) == WORDS
@@ -100,40 +104,27 @@ def test_the_vocabulary_rule():
     assert captions == [["<start>", "big", "shirt", "on", "<end>"]]
 
 
-@pytest.mark.parametrize(("count", "tested"), [(2, 1), (400, 50), (1000, 125), (8091, 1000)])
+@pytest.mark.parametrize(
+    ("count", "tested"), [(2, 1), (400, 50), (1000, 125), (1001, 125), (1200, 150), (8091, 1000)]
+)
 def test_the_split_of_a_slice(count, tested):
-    train, test = course_split(range(count))
+    train, test = preprocessing.split_images(range(count))
     assert len(test) == tested and sorted(train + test) == list(range(count))
 
 
 @pytest.mark.skipif(not FLICKR8K.exists(), reason="needs Flickr8k in ../shared")
 @pytest.mark.parametrize("name", ["captions.txt", "Flickr8k.token.txt"])
 def test_both_layouts_give_the_courses_arrays(name):
-    splits = course_split(read_photos(FLICKR8K / name))
+    splits = preprocessing.split_images(read_photos(FLICKR8K / name))
     *arrays, word2idx = course_rows(*([c for photo in split for c in photo.captions] for split in splits))
     hashes = [hashlib.sha256(array.astype("<i8").tobytes()).hexdigest()[:16] for array in arrays]
     assert hashes == ["847c492765eee4e2", "3d96b77a194bd695"]
     assert (len(word2idx), word2idx["<pad>"]) == (639, 16)
 
 
-class MeanColour:
-    """An encoder whose features can be checked from the pixels."""
-
-    identity, size = "mean colour", 224
-
-    def encode_images(self, paths):
-        for path in paths:
-            try:
-                yield SimpleNamespace(pooled=load_image(path, self.size).mean((0, 1)))
-            except CaptionerError as error:
-                yield error
-
-
 @pytest.fixture
 def data_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "load_encoder", lambda name: MeanColour())
     monkeypatch.setattr(pipeline, "DATA_FOLDER", tmp_path / "data")
-    monkeypatch.setenv("CAPTIONER_CACHE", str(tmp_path / "cache"))
     return tmp_path / "data"
 
 
@@ -143,11 +134,42 @@ def test_a_corrupt_image_is_skipped_and_the_rest_stay_aligned(data_folder, capsy
     assert preprocessing.main(["--data_folder", str(data_folder)]) == 0
     assert "scene_003.jpg" in capsys.readouterr().err
     data = read_course_pickle(data_folder / "data.p")
-    assert len(data.train_names + data.test_names) == 15 and data.encoder == "mean colour"
-    np.testing.assert_allclose(data.train_image_features[:, 0], data.train_images.mean((1, 2)), rtol=1e-5)
-    features, images = preprocessing.get_image_features(data.train_names, data_folder, vis_subset=2)
-    np.testing.assert_array_equal(features, data.train_image_features)
-    np.testing.assert_array_equal(images, data.train_images[:2])
+    assert len(data.train_names + data.test_names) == 15
+    for row in (0, -1):
+        features, images = preprocessing.get_image_features([data.train_names[row]], data_folder)
+        np.testing.assert_array_equal(features[0], data.train_image_features[row])
+        np.testing.assert_array_equal(images[0], data.train_images[row])
+
+
+def test_only_our_own_data_p_is_replaced(data_folder):
+    write_demo(data_folder, 4)
+    theirs, captions = course_file(data_folder), data_folder / "captions.txt"
+    before = theirs.read_bytes(), captions.read_bytes()
+    with pytest.raises(CaptionerError, match="--overwrite"):
+        preprocessing.create_pickle(data_folder)
+    with pytest.raises(CaptionerError, match="is an input"):
+        preprocessing.create_pickle(data_folder, captions, overwrite=True)
+    assert (theirs.read_bytes(), captions.read_bytes()) == before
+    preprocessing.create_pickle(data_folder, overwrite=True)
+    preprocessing.create_pickle(data_folder)
+    assert len(read_course_pickle(theirs).train_names) == 3
+
+
+def test_a_data_p_older_than_its_captions_is_noticed(data_folder, capsys):
+    write_demo(data_folder, 4)
+    path, captions = pipeline.course_data_path(None)[0], data_folder / "captions.txt"
+
+    def read(renew):
+        os.utime(path, (0, 0))
+        capsys.readouterr()
+        data = pipeline.read_current_pickle(path, renew)
+        return str(data.train_raw_captions), capsys.readouterr().err
+
+    assert "built" not in read(renew=True)[1]  # the captions are newer, but the same
+    captions.write_text(captions.read_text().replace(" the ", " yonder "))
+    old, said = read(renew=False)
+    assert "yonder" not in old and "older than the captions" in said
+    assert "yonder" in read(renew=True)[0]
 
 
 def test_the_demo_stands_in_only_while_there_is_no_data(data_folder):
@@ -162,7 +184,7 @@ def test_the_demo_stands_in_only_while_there_is_no_data(data_folder):
     assert pipeline.course_data_path(None) == (data_folder / "data.p", False)
     assert len(read_course_pickle(data_folder / "data.p").train_captions) == 15
     first = "Images/scene_000.jpg"
-    assert (data_folder / first).read_bytes() == (path.parent / "scenes" / first).read_bytes()
+    assert (data_folder / first).read_bytes() == (path.with_suffix("") / first).read_bytes()
 
 
 def test_preprocessing_imports_without_tensorflow():

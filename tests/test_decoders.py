@@ -1,6 +1,5 @@
 """Every decoder keeps the contract of `models/contract.py`."""
 
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -11,14 +10,19 @@ from captioner.data.tokenizers import SPECIALS, WordTokenizer
 from captioner.decoding import decode
 from captioner.decoding.forcing import force
 from captioner.decoding.statistics import count_statistics, language_of
+from captioner.models.build import load_decoder, new_decoder
+from captioner.models.model import PackedModel
+from captioner.models.precision import set_training_dtype
 from captioner.models.stepping import tensorflow_stepper
-from captioner.models.weights import build_model, get_weights
+from captioner.models.weights import get_weights
+from captioner.options.decoders import DECODERS
 from captioner.options.decoding import DecodeOptions
-from captioner.options.training import DECODERS, Options
+from captioner.options.training import Options
 from captioner.pipeline.caption import graph_stepper
 from captioner.runtime.backend import keras, tf
 from captioner.storage.run import Run
-from captioner.training.likelihood import adapt, schedule
+from captioner.training.likelihood import adapt, scheduled
+from captioner.training.optimizers import make_optimizer
 
 VOCABULARY, WIDTH = 13, 6
 CAPTIONS = [
@@ -29,7 +33,9 @@ CAPTIONS = [
 # The first of each type also goes through the slow checks: training and conversion.
 VARIANTS = {
     "transformer": dict(type="transformer", grid=True, layers=2, heads=2, ff_size=16, word_hints=True),
-    "transformer-pooled": dict(type="transformer", heads=3, ff_size=16),
+    "transformer-pooled": dict(
+        type="transformer", grid=False, layers=1, heads=3, ff_size=16, word_hints=False
+    ),
     "rnn": dict(type="rnn", cell="lstm", inject="first", layers=2, embed_size=10, image_size=7),
     "rnn-first": dict(type="rnn", cell="gru", inject="first", embed_size=16, image_size=7),
     "rnn-all": dict(type="rnn", cell="gru", inject="all", embed_size=16, image_size=7),
@@ -46,10 +52,12 @@ VARIANTS = {
 
 
 def make(name, **changes):
-    options = Options(**dict(hidden_size=16, dropout=0.0, feature_dropout=0.0) | VARIANTS[name] | changes)
+    usual = dict(hidden_size=16, dropout=0.0, feature_dropout=0.0)
+    usual |= {} if "minds-eye" in name else dict(feature_mixing=0.0)
+    options = Options.of(**usual | VARIANTS[name] | changes)
     run = Run(options, VOCABULARY, 8, (5 if options.grid else 1, WIDTH), None, None, None)
     keras.utils.set_random_seed(0)
-    model, rng = build_model(run), np.random.default_rng(0)
+    model, rng = PackedModel(new_decoder(run)), np.random.default_rng(0)
     for weight in model.trainable_weights:  # so that nothing hides behind a weight that starts at zero
         weight.assign(weight + rng.normal(0, 0.1, weight.shape).astype(np.float32))
     features = rng.random((len(CAPTIONS), *run.feature_shape), np.float32) * 4
@@ -82,7 +90,7 @@ def test_steps_and_packed_rows_equal_the_full_pass(name):
     stepped = force(tensorflow_stepper(model.decoder, traced=False), features, CAPTIONS)
     np.testing.assert_allclose(stepped.log_probs, expected, atol=1e-3)
     batch = Examples(CAPTIONS, lambda images, _: features[images]).batch(np.arange(3))
-    np.testing.assert_allclose(model.test_batch(batch)[0], -expected.sum(), rtol=1e-4)
+    np.testing.assert_allclose(model.test_packed(batch)[0], -expected.sum(), rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -103,28 +111,30 @@ def test_reloads_to_the_same_logits(name, tmp_path):
     assert len(run.weights) == len(model.weights)
     run.save(tmp_path)
     tokens = np.array([[1, 4, 5]] * 3)
-    np.testing.assert_array_equal(build_model(Run.open(tmp_path))(features, tokens), model(features, tokens))
+    np.testing.assert_array_equal(load_decoder(Run.open(tmp_path))(features, tokens), model(features, tokens))
 
 
 @pytest.mark.parametrize("name", DECODERS)
 def test_overfits_one_batch(name):
-    run, model, features = make(name)
+    _, model, features = make(name)
     examples = Examples([own[:1] for own in CAPTIONS], lambda images, _: features[images])
-    adapt(model, examples)
-    schedule(model, replace(run.options, lr=0.03), steps=150)
-    for epoch in range(150):
-        model.train_epoch(examples, 3, np.random.default_rng(epoch))
+    adapt(model.decoder, examples)
+    model.compile(make_optimizer("adamw", 0.03, 0.1))
+    with scheduled(model.optimizer, steps=150):
+        for epoch in range(150):
+            model.train_epoch(examples, 3, np.random.default_rng(epoch))
     assert model.test_epoch(examples, 3).accuracy == 1
 
 
 @pytest.mark.parametrize("name", DECODERS)
-def test_gradients_in_bfloat16_are_near_those_in_float32(name, monkeypatch):
+def test_gradients_in_bfloat16_are_near_those_in_float32(name):
     _, model, features = make(name)
     batch, gradients = Examples(CAPTIONS, lambda images, _: features[images]).batch(np.arange(3)), []
     for dtype in tf.float32, tf.bfloat16:
-        monkeypatch.setattr("captioner.models.layers.TRAINING_DTYPE", dtype)
+        set_training_dtype(model.decoder, dtype)
         with tf.GradientTape() as tape:
-            loss = model.test_batch(batch, training=True)[0] + sum(model.losses)
+            logits = model(batch.features, (batch.tokens, batch.positions), training=True)
+            loss = model.loss_function(logits, batch.labels, batch.weights) + sum(model.losses)
         parts = tape.gradient(loss, model.trainable_variables)
         gradients.append(np.concatenate([np.ravel(tf.convert_to_tensor(part)) for part in parts]))
     assert 0 < np.linalg.norm(np.subtract(*gradients)) < 0.1 * np.linalg.norm(gradients[0])
@@ -137,7 +147,7 @@ def test_converted_graphs_equal_the_full_pass_and_serve_every_search(
     name, default_size, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("CAPTIONER_CACHE", str(tmp_path))
-    sizes = DECODERS[name].architecture if default_size else {}  # OpenVINO's kernels depend on them
+    sizes = Options.of(type=name).architecture if default_size else {}  # OpenVINO's kernels depend on them
     run, model, features = make(name, **sizes)
     run.weights = get_weights(model.decoder)
     stepper = graph_stepper(run)
@@ -156,9 +166,9 @@ def test_converted_graphs_equal_the_full_pass_and_serve_every_search(
 
 @pytest.mark.parametrize("cell", ["gru", "lstm", "rnn"])
 def test_cells_equal_those_of_keras(cell):
-    from captioner.models.recurrent import Recurrent, Timeline
+    from captioner.models.recurrent import PackedRecurrent, Timeline
 
-    ours, x = Recurrent(cell, 3, 4), np.random.default_rng(0).normal(size=(2, 5, 3)).astype(np.float32)
+    ours, x = PackedRecurrent(cell, 3, 4), np.random.default_rng(0).normal(size=(2, 5, 3)).astype(np.float32)
     theirs = dict(gru=keras.layers.GRU, lstm=keras.layers.LSTM, rnn=keras.layers.SimpleRNN)[cell](
         4, return_sequences=True
     )
@@ -170,3 +180,4 @@ def test_cells_equal_those_of_keras(cell):
     gates = ours.gates(x.reshape(10, 3)[timeline.order])
     outputs = timeline.by_row(ours.run(gates, ours.initial_state(np.zeros((2, 4))), timeline))
     np.testing.assert_allclose(outputs, theirs(x), atol=1e-5)
+    np.testing.assert_allclose(ours(x, initial_state=np.zeros((2, 4))), theirs(x), atol=1e-5)

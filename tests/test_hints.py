@@ -9,10 +9,11 @@ from captioner import CaptionerError, train
 from captioner.data.readers import read_dataset
 from captioner.data.vectors import principal_components
 from captioner.encoders import siglip_text
-from captioner.models.decoder import TransformerDecoder
 from captioner.models.hints import WordHints
+from captioner.models.transformer import GridTransformer
+from captioner.options.decoders import TransformerOptions
 from captioner.storage.run import Run
-from captioner.training.new_words import start_from_kin
+from captioner.training.new_words import start_from_neighbours
 
 
 @pytest.fixture
@@ -84,13 +85,13 @@ def test_the_shipped_model_gains_the_meanings_of_new_words_alone(scenes, tmp_pat
     assert 0 < added_images < 6
 
 
-def test_a_new_word_begins_like_its_kin():
-    decoder = TransformerDecoder(vocab_size=8, hidden_size=64, window_size=4, word_hints=True)
+def test_a_new_word_begins_like_its_neighbours():
+    decoder = GridTransformer(8, 4, TransformerOptions(hidden_size=64))
     decoder.build((None, 1, 7))
     decoder.hints.learn(dict(enumerate(np.eye(7)[[0, 1, 2, 3, 4, 5, 6, 5]])))
     decoder.classifier.bias.assign(np.arange(8.0))
     before = np.array(decoder.embedding.embeddings.numpy())
-    start_from_kin(decoder, known=7, word_counts=np.full(8, 3))
+    start_from_neighbours(decoder, known=7, word_counts=np.full(8, 3))
     after = decoder.embedding.embeddings.numpy()
     np.testing.assert_array_equal(after[:7], before[:7])
     np.testing.assert_allclose(after[7], before[5] + 0.3 * before[7], atol=1e-3)

@@ -7,6 +7,7 @@ from captioner.data.batches import Examples
 from captioner.models.minds_eye import MindsEyeDecoder
 from captioner.models.minds_eye_pairs import Pairs
 from captioner.models.word_classes import MaxEntropy, histories
+from captioner.options.decoders import MindsEyeOptions
 from captioner.runtime.backend import keras, tf
 from test_decoders import CAPTIONS, log_softmax
 
@@ -17,7 +18,8 @@ FEATURES = np.random.default_rng(0).random((3, 1, 6), np.float32)
 
 def make(disturb=0.3, **options):
     keras.utils.set_random_seed(0)
-    decoder = MindsEyeDecoder(13, 8, 8, embed_size=5, class_size=4, **options)
+    options = dict(dropout=0.0, feature_dropout=0.0) | options
+    decoder = MindsEyeDecoder(13, 8, MindsEyeOptions(hidden_size=8, embed_size=5, class_size=4, **options))
     decoder.build(FEATURES.shape)
     decoder.adapt(FEATURES, COUNTS)
     for weight in decoder.trainable_weights:
@@ -36,7 +38,7 @@ def steps(decoder, image, caption):
 def errors_by_definition(decoder, image, caption):
     """After each word, with the features spelled out."""
     v = decoder.image_embedding.standardize(FEATURES[image, 0]).numpy()
-    matrix = decoder.reconstruction.rebuild.kernel.numpy() * decoder.reconstruction.pace
+    matrix = decoder.reconstruction.rebuild.kernel.numpy() * decoder.reconstruction.lr_scale
     rebuilt = np.array([step.state["u"][0] for step in steps(decoder, image, caption)])[1:] @ matrix
     return decoder.reconstruction_weight * np.square(rebuilt - v / np.linalg.norm(v)).sum(axis=1)
 
@@ -107,3 +109,17 @@ def test_errors_of_all_pairs_equal_the_definition():
     expected = [[errors_by_definition(decoder, i, s).mean() for i in range(3)] for s in SENTENCES[:3]]
     np.testing.assert_allclose(actual[:3], expected, rtol=1e-4)
     assert np.isfinite(actual).all()  # even for the sentence without words
+
+
+@pytest.mark.parametrize("shift", [-300, 300])
+def test_the_softmax_within_a_class_ignores_a_shift_of_its_logits(shift):
+    decoder, sentence = make(), [1, 4, 5, 6, 2]
+
+    def scores():
+        full = decoder(FEATURES[:1], np.array([sentence[:-1]]))
+        return full, Pairs(decoder, [FEATURES], [sentence]).log_likelihoods()
+
+    before = scores()
+    decoder.classifier.bias.assign_add(shift * np.isin(np.arange(13), CLASSES[1]).astype("f"))
+    for shifted, plain in zip(scores(), before, strict=True):
+        np.testing.assert_allclose(shifted, plain, atol=1e-3)

@@ -7,7 +7,7 @@ import pytest
 
 import captioner
 from captioner.encoders import ENCODERS
-from captioner.models.weights import build_model
+from captioner.models.build import load_decoder
 from captioner.pipeline.evaluate import Split
 from captioner.pipeline.retrieve import Candidates, normalised, retrieve
 from captioner.pipeline.shortlist import shortlisted, word_evidence
@@ -22,7 +22,7 @@ def minds_eye_run(store, tmp_path_factory):
 
 def brute_force(split):
     """log P(sentence | image) for all pairs, and each sentence's image."""
-    model, count = build_model(split.captioner.runs[0]), len(split.photos)
+    model, count = load_decoder(split.captioner.runs[0]), len(split.photos)
     captions = split.corpus.token_ids(split.images, split.captioner.tokenizer)
     sentences = [sentence for own in captions for sentence in own]
     ids = np.array([sentence + [-1] * (max(map(len, sentences)) - len(sentence)) for sentence in sentences])

@@ -10,7 +10,7 @@ from captioner.data.course import read_course_pickle
 from captioner.storage.run import Run
 from captioner.storage.store import Store
 
-FORMATS = sorted((Path(__file__).parent / "fixtures" / "stored").iterdir())
+FORMATS = sorted(path.parent for path in (Path(__file__).parent / "fixtures" / "stored").glob("*/data.p"))
 
 pytestmark = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: f"format-{folder.name}")
 

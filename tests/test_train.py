@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from captioner import Captioner, CaptionerError, evaluate, train
+from captioner.course.layers import Averages
 from captioner.data.readers import read_dataset
-from captioner.models.model import ImageCaptionModel, Result
+from captioner.models.model import PackedModel
 from captioner.pipeline.prepare import prepare
 from captioner.pipeline.sources import open_corpus
 from captioner.storage.run import Run, claimed
@@ -67,15 +68,15 @@ def test_self_critical_training_raises_the_reward(store, rnn_run, tmp_path):
 
 def test_it_stops_early_and_keeps_the_best(store, tmp_path, monkeypatch):
     losses = iter([3.0, 2.0, 2.5, 2.1])
-    monkeypatch.setattr(ImageCaptionModel, "train_epoch", lambda *_: Result(1, 1, 1))
-    monkeypatch.setattr(ImageCaptionModel, "test_epoch", lambda *_: Result(next(losses), 1, 1))
+    monkeypatch.setattr(PackedModel, "train_epoch", lambda *_: Averages(1, 1, 1))
+    monkeypatch.setattr(PackedModel, "test_epoch", lambda *_: Averages(next(losses), 1, 1))
     run = train(store, tmp_path, **TINY | dict(epochs=9, patience=2))
     assert (len(run.history), run.best_epoch) == (4, 2)
 
 
 def test_a_nan_stops_the_run_and_keeps_the_last_good_weights(store, tmp_path, monkeypatch):
     losses = iter([2.0, np.nan])
-    monkeypatch.setattr(ImageCaptionModel, "train_epoch", lambda *_: Result(next(losses), 1, 1))
+    monkeypatch.setattr(PackedModel, "train_epoch", lambda *_: Averages(next(losses), 1, 1))
     with pytest.raises(CaptionerError, match=r"NaN.*epoch 2.*smaller --lr"):
         train(store, tmp_path, **TINY)
     assert len(Run.open(tmp_path).history) == 1
@@ -126,7 +127,7 @@ def test_outputs_are_guarded_before_training(store, rnn_run, tmp_path):
         (["--encoder", "siglip"], "holds features of resnet50"),
         (["--augment", "1"], "lacks those views"),
         (["--vocab-size", "99"], "--vocab-size needs --tokenizer sentencepiece"),
-        (["--limit", "5"], "Leave out --images and --limit"),
+        (["--limit", "5"], "Leave out --limit"),
     ],
 )
 def test_mistakes_get_one_line(command, store, tmp_path, flags, message):
@@ -184,7 +185,8 @@ def test_init_from_keeps_the_weights_and_adds_words_of_any_script(scenes, rnn_ru
     run = train(tmp_path / "mine.csv", tmp_path / "run", init_from=str(rnn_run), lr=1e-9, epochs=1)
     assert run.tokenizer.pieces == [*parent.tokenizer.pieces, "кошка", "猫"]
     foreign, familiar = (
-        choose_options({}, open_corpus(own.origin, own.encoder), parent) for own in (run, parent)
+        choose_options({}, open_corpus(own.origin, own.encoder), parent.options, parent.tokenizer)
+        for own in (run, parent)
     )
     assert foreign.epochs > 5 * familiar.epochs
     for name, value in parent.weights.items():

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from captioner import CaptionerError
+from captioner.course.layers import Dropout, cross_entropy, layer_norm
+from captioner.course.model import loss_function
 from captioner.data.batches import Examples
 from captioner.data.tokenizers import WordTokenizer
 from captioner.data.vectors import read_vectors
-from captioner.models.layers import Dropout, normalize
-from captioner.models.model import loss_function
 from captioner.runtime.backend import keras, tf
 from captioner.training.optimizers import Trapezoid, make_optimizer
 
@@ -46,12 +46,19 @@ def test_a_very_long_caption_does_not_pad_a_whole_batch():
 
 def test_fused_adam_follows_keras():
     ends = []
-    for optimizer in make_optimizer("adam", 0.1), keras.optimizers.Adam(0.1, beta_2=0.98):
+    for optimizer in make_optimizer("adamw", 0.1), keras.optimizers.Adam(0.1, beta_2=0.98):
         weight = keras.Variable([1.0, -2.0, 3.0])
         for _ in range(20):
             optimizer.apply([tf.sin(weight * 3) + weight], [weight])
         ends.append(weight.numpy())
     np.testing.assert_allclose(*ends, atol=1e-4)
+
+
+@pytest.mark.parametrize("stock", [keras.optimizers.Adam, keras.optimizers.RMSprop, keras.optimizers.SGD])
+def test_the_stock_optimizers_are_keras_own(stock):
+    ours = make_optimizer(stock.__name__.lower(), 0.25)
+    assert type(ours) is stock
+    assert ours.get_config() | {"name": ""} == stock(0.25).get_config() | {"name": ""}
 
 
 def test_adamw_decays_matrices_and_spares_biases():
@@ -70,15 +77,18 @@ def test_shampoo_moves_as_far_along_a_faint_direction_as_along_a_loud_one():
 
 
 def test_the_learning_rate_rises_holds_and_falls():
-    rates = [float(Trapezoid(2.0, 1000)(step)) for step in (0, 29, 300, 650, 1000)]
+    schedule = Trapezoid(2.0)
+    assert schedule(0) == schedule(5000) == 2
+    schedule.plan(first=7, steps=1000)
+    rates = [float(schedule(7 + step)) for step in (0, 29, 300, 650, 1000)]
     np.testing.assert_allclose(rates, [2 / 30, 2, 2, 1, 0], rtol=1e-6)
 
 
-def test_normalize_and_its_gradient_equal_layer_normalization():
+def test_layer_norm_and_its_gradient_equal_layer_normalization():
     x, upstream = tf.random.stateless_normal((2, 3, 8), (1, 2)), tf.random.stateless_normal((2, 3, 8), (3, 4))
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(x)
-        ours, theirs = normalize(x), keras.layers.LayerNormalization()(x)
+        ours, theirs = layer_norm(x), keras.layers.LayerNormalization()(x)
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
     np.testing.assert_allclose(
         tape.gradient(ours, x, upstream), tape.gradient(theirs, x, upstream), atol=1e-5
@@ -129,7 +139,7 @@ def test_label_smoothing_equals_that_of_keras():
     mask = np.float32([[1, 1, 1], [1, 0, 0]])
     logits = tf.Variable(logits)
     with tf.GradientTape(persistent=True) as tape:
-        ours = loss_function(logits, labels, mask, smoothing=0.1)
+        ours = tf.reduce_sum(cross_entropy(logits, labels, smoothing=0.1) * mask)
         theirs = keras.losses.categorical_crossentropy(np.eye(7)[labels], logits, True, label_smoothing=0.1)
         theirs *= mask
     np.testing.assert_allclose(tape.gradient(ours, logits), tape.gradient(theirs, logits), atol=1e-6)

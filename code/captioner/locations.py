@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+from captioner import course
 from captioner.errors import CaptionerError
 
 MANIFEST = "run.json"
 DATA = "a store, a data.p, or a dataset's folder or caption file"
+DATA_FOLDER = (course.FOLDER.parent if course.IS_CHECKOUT else Path.cwd()) / "data"
 SHIPPED = Path(__file__).parent / "shipped"
 
 

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from captioner.cli.flags import add_images, add_options, given_options
+from captioner.cli.dataset_flags import add_dataset_flags, dataset_keywords
+from captioner.cli.flags import add_options, given_options
 from captioner.console import printable
 from captioner.locations import DATA, existing, find_run
 from captioner.options.training import ENCODER_NAMES, Options
@@ -17,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--resume", action="store_true", help="go on from RUN's last epoch, if it has one"
     )
     existing_run.add_argument("--overwrite", action="store_true", help="replace the run in RUN")
-    add_images(parser)
+    add_dataset_flags(parser)
     parser.add_argument("--limit", type=int, metavar="N", help="use only this many of a dataset's photos")
     parser.add_argument("--encoder", choices=ENCODER_NAMES, help="for a dataset (default: siglip)")
     add_options(parser, Options, "options")
@@ -33,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
 
     from captioner.pipeline.train import train
 
-    where = dict(images=args.images, limit=args.limit, encoder=args.encoder)
+    where = dict(limit=args.limit, encoder=args.encoder) | dataset_keywords(args)
     trained = train(args.data, args.output, resume=args.resume, overwrite=args.overwrite, **where, **given)
     print(
         printable(

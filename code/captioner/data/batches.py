@@ -10,7 +10,7 @@ Rows of similar length then share a batch.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ MOST_TOKEN_PAIRS = 4_000_000  # in a batch, since attention's memory grows with 
 BATCHES_SORTED_TOGETHER = 16
 LENGTH_STEP = 4  # oneDNN compiles and keeps a kernel for every shape that it meets
 
-Caption = Sequence[int]  # token ids, from <start> to <end>
+TokenIds = Sequence[int]  # a caption, from <start> to <end>
 FeatureReader = Callable[[np.ndarray, np.random.Generator | None], np.ndarray]
 """Gives the features of some images. With a generator, it may draw an augmented view of each."""
 
@@ -39,13 +39,12 @@ class Examples:
 
     def __init__(
         self,
-        captions: Sequence[Sequence[Caption]],
+        captions: Sequence[Sequence[TokenIds]],
         read_features: FeatureReader,
         weights: np.ndarray | None = None,
-        width: int | None = None,
     ) -> None:
-        """`weights` has one entry a caption. With a `width`, each caption gets a row of that length."""
-        self.captions, self.read_features, self.width = captions, read_features, width
+        """`weights` has one entry a caption."""
+        self.captions, self.read_features = captions, read_features
         flat = list(chain.from_iterable(captions))
         lengths = np.array([len(caption) - 1 for caption in flat], np.int64)
         starts = np.append(0, lengths.cumsum())
@@ -58,34 +57,10 @@ class Examples:
         counts = np.array([len(own) for own in captions], np.int64)
         nth = np.arange(len(flat)) - (counts.cumsum() - counts).repeat(counts)
         alone = lengths > LONGEST_SHARING_A_ROW
-        opens_row = np.flatnonzero(
-            (nth % (1 if width else CAPTIONS_IN_A_ROW) == 0) | alone | np.roll(alone, 1)
-        )
+        opens_row = np.flatnonzero((nth % CAPTIONS_IN_A_ROW == 0) | alone | np.roll(alone, 1))
         self.row_images = np.arange(len(captions)).repeat(counts)[opens_row]
         self.row_starts = starts[opens_row]
         self.row_lengths = np.diff(self.row_starts, append=starts[-1])
-
-    @classmethod
-    def from_padded(
-        cls, captions: np.ndarray, features: np.ndarray, pad: int, pack: bool = True
-    ) -> "Examples":
-        """From the course's arrays: padded rows, and features with one row a caption or one an image."""
-        captions, features = np.asarray(captions).astype(np.int32), np.asarray(features)
-        if not len(features) or len(captions) % len(features):
-            raise ValueError(f"{len(captions)} captions do not fit {len(features)} rows of features.")
-        lengths = captions.shape[1] - (captions[:, ::-1] != pad).argmax(axis=1)
-        rows = [row[:length] for row, length in zip(captions.tolist(), lengths, strict=True)]
-        fresh = [
-            i for i in range(len(features)) if i == 0 or not np.array_equal(features[i], features[i - 1])
-        ]
-        edges = np.append(fresh, len(features)) * (len(captions) // len(features))
-        examples = cls(
-            [rows[begin:end] for begin, end in pairwise(edges)],
-            lambda images, _: features[np.take(fresh, images)].astype(np.float32, copy=False),
-            width=None if pack else captions.shape[1] - 1,
-        )
-        examples.weights[examples.labels == pad] = 0
-        return examples
 
     def batch_count(self, batch_size: int) -> int:
         return sum(1 for _ in self._groups(batch_size))
@@ -96,7 +71,7 @@ class Examples:
 
     def batch(self, rows: np.ndarray, augment: np.random.Generator | None = None) -> Batch:
         lengths = self.row_lengths[rows, None]
-        columns = np.arange(self.width or -(-lengths.max() // LENGTH_STEP) * LENGTH_STEP)
+        columns = np.arange(-(-lengths.max() // LENGTH_STEP) * LENGTH_STEP)
         real = columns < lengths
         source = np.where(real, self.row_starts[rows, None] + columns, 0)
         return Batch(

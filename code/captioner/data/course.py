@@ -1,33 +1,25 @@
-"""The course's rules for the split and the vocabulary, and its file, `data.p`."""
+"""The course's file, `data.p`: writing it, and reading it with checks. `preprocessing.py` fills it."""
 
 import pickle
-import random
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from captioner.data.pickles import read_plain_pickle
-from captioner.data.text import course_words
-from captioner.data.tokenizers import END, PAD, SPECIALS, START, UNK
+from captioner.data.tokenizers import END, PAD, START
 from captioner.errors import CaptionerError
 from captioner.files import atomic_file
 
-T = TypeVar("T")
-
 WINDOW = 20
 CAPTIONS_PER_IMAGE = 5
-TEST_IMAGES = 1000
-RARE = 50  # a word seen this often or less becomes <unk>
 KEYS = (
     *("train_captions", "test_captions", "train_image_features", "test_image_features"),
     *("train_images", "test_images", "word2idx", "idx2word"),
 )
-REMEDY = "Make a new one with `python preprocessing.py`."
+REMEDY = "Make a new one with `python preprocessing.py --overwrite`."
 
 
 @dataclass(frozen=True)
@@ -44,40 +36,15 @@ class CourseData:
     idx2word: dict[int, str]
     # The course's own file has none of the following. The lists have one entry an image.
     encoder: str | None = None
+    source: dict[str, str] | None = None  # the folder of its captions, and how they were read
+    train_fingerprints: list[str] | None = None
+    test_fingerprints: list[str] | None = None
     train_names: list[str] | None = None
     test_names: list[str] | None = None
     train_paths: list[str] | None = None
     test_paths: list[str] | None = None
     train_raw_captions: list[list[str]] | None = None
     test_raw_captions: list[list[str]] | None = None
-
-
-def course_split(images: Sequence[T]) -> tuple[list[T], list[T]]:
-    """Training and test images. A slice too small to spare 1,000 gives up an eighth, as Flickr8k does."""
-    shuffled = list(images)
-    random.Random(0).shuffle(shuffled)
-    count = TEST_IMAGES if len(images) > TEST_IMAGES else max(1, len(images) // 8)
-    return shuffled[count:], shuffled[:count]
-
-
-def course_tokens(caption: str, window_size: int = WINDOW) -> list[str]:
-    return [START, *course_words(caption)[: window_size - 1], END]
-
-
-def course_rows(train: Sequence[str], test: Sequence[str]) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
-    """The padded ids of the training and the test captions, and the vocabulary of the first."""
-    train_rows, test_rows = (
-        [(course_tokens(caption) + [PAD] * WINDOW)[: WINDOW + 1] for caption in captions]
-        for captions in (train, test)
-    )
-    counts = Counter(chain.from_iterable(train_rows))  # in order of first appearance
-    kept = (word if count > RARE or word in SPECIALS else UNK for word, count in counts.items())
-    word2idx = {word: i for i, word in enumerate(dict.fromkeys(chain(kept, SPECIALS)))}
-
-    def ids(rows: list[list[str]]) -> np.ndarray:
-        return np.array([[word2idx.get(word, word2idx[UNK]) for word in row] for row in rows], np.int64)
-
-    return ids(train_rows), ids(test_rows), word2idx
 
 
 def write_course_pickle(data: Mapping[str, Any], path: Path) -> None:
@@ -106,7 +73,7 @@ def _checked(data: object) -> CourseData:
             data, f"{split}_image_features", len(captions)
         )
         fields[f"{split}_images"] = _array(data, f"{split}_images")
-        for key in (f"{split}_names", f"{split}_paths", f"{split}_raw_captions"):
+        for key in (f"{split}_names", f"{split}_paths", f"{split}_raw_captions", f"{split}_fingerprints"):
             if isinstance(data.get(key), list) and len(data[key]) == len(features):  # else cut by hand
                 fields[key] = data[key]
     for name in ("captions", "image_features"):
@@ -114,8 +81,9 @@ def _checked(data: object) -> CourseData:
         if train != test:
             raise ValueError(f"train_{name} is {train} wide, but test_{name} is {test} wide")
     encoder = data["encoder"] if isinstance(data.get("encoder"), str) else None
+    source = data["source"] if isinstance(data.get("source"), dict) else None
     idx2word = {i: word for word, i in word2idx.items()}
-    return CourseData(**fields, word2idx=word2idx, idx2word=idx2word, encoder=encoder)
+    return CourseData(**fields, word2idx=word2idx, idx2word=idx2word, encoder=encoder, source=source)
 
 
 def _vocabulary(word2idx: object) -> dict[str, int]:

@@ -1,16 +1,25 @@
-"""What every decoder offers, so that one loop trains them all and one search decodes them all."""
+"""What each of the toolkit's decoders offers, so that one loop trains and one search decodes them all."""
 
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
-from captioner.models.layers import Classifier, Embedding, ImageEmbedding, Module, Tensor
+from captioner.course.layers import Classifier, Embedding, ImageEmbedding, Module, Tensor
+from captioner.options.decoders import DecoderOptions
 from captioner.runtime.backend import tf
 
 State = dict[str, Tensor]
 
 
-class Step(NamedTuple):
+class KeysValues(NamedTuple):
+    """What attention looks things up in. Decoding keeps it from word to word."""
+
+    keys: Tensor
+    values: Tensor
+
+
+class StepOutput(NamedTuple):
     logits: Tensor  # (B * K, V)
     state: State  # the entries that belong to a hypothesis
     extras: dict[str, Tensor]  # (B * K, ...): attention weights or activations, to look at
@@ -26,13 +35,10 @@ class Decoder(Module):
     embedding: Embedding
     classifier: Classifier
 
-    def __init__(
-        self, vocab_size: int, hidden_size: int, window_size: int, options: dict, **kwargs: Any
-    ) -> None:
-        """`options` are the other arguments of the subclass's constructor."""
-        super().__init__(**kwargs)
-        self.vocab_size, self.hidden_size, self.window_size = vocab_size, hidden_size, window_size
-        self.options = options
+    def __init__(self, vocab_size: int, window_size: int, options: DecoderOptions) -> None:
+        super().__init__()
+        self.vocab_size, self.window_size, self.options = vocab_size, window_size, options
+        self.hidden_size = options.hidden_size
         self.feature_shape: tuple[int, ...] = ()
 
     def build(self, encoded_images_shape: Any = None) -> None:
@@ -43,7 +49,7 @@ class Decoder(Module):
     def adapt(self, features: np.ndarray, word_counts: np.ndarray) -> None:
         """Before training: standardise by these features, and begin by predicting how common a word is."""
         self.image_embedding.adapt(features)
-        self.classifier.bias.assign(np.log((word_counts + 1) / (word_counts + 1).mean()))
+        self.classifier.adapt(word_counts)
 
     def freeze_embedding(self) -> None:
         """Fix the word vectors. Output weights that were tied to them become a matrix of their own."""
@@ -74,13 +80,17 @@ class Decoder(Module):
         """
         raise NotImplementedError
 
-    def step(self, state: State, tokens: Tensor) -> Step:
+    def step(self, state: State, tokens: Tensor) -> StepOutput:
         """Read one more token for each of an image's K hypotheses, which lie in adjacent rows."""
         raise NotImplementedError
 
     def get_config(self) -> dict[str, Any]:
-        sizes = dict(vocab_size=self.vocab_size, hidden_size=self.hidden_size, window_size=self.window_size)
-        return sizes | dict(self.options)
+        return dict(vocab_size=self.vocab_size, window_size=self.window_size, options=asdict(self.options))
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Decoder":
+        options_class = get_type_hints(cls.__init__)["options"]
+        return cls(**config | {"options": options_class(**config["options"])})
 
 
 def for_each_hypothesis(per_image: Tensor, tokens: Tensor) -> Tensor:

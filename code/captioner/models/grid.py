@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from captioner.course.layers import ImageEmbedding, Tensor, layer_norm
 from captioner.models.contract import Decoder
-from captioner.models.layers import ImageEmbedding, Tensor, normalize
 from captioner.runtime.backend import tf
 
 
@@ -32,4 +32,4 @@ class GridDecoder(Decoder):
         if self.feature_shape[0] == 1:
             return whole
         grid = self.grid_embedding(features[:, 1:], training=training) + tf.cast(self.places, whole.dtype)
-        return tf.concat([whole, normalize(grid)], axis=1)
+        return tf.concat([whole, layer_norm(grid)], axis=1)

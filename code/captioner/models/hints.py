@@ -7,13 +7,13 @@ listen: for a noun, say, and not for an article.
 
 import numpy as np
 
+from captioner.course.layers import Module, Tensor, layer_norm, project
 from captioner.data.vectors import Vectors
-from captioner.models.layers import Module, Tensor, normalize, project
 from captioner.runtime.backend import keras, tf
 
 STRIKING = 1.5  # standard deviations above the average word
 FIRST_TRUST = (0.3, 0.0)
-PACE = 0.1  # a gate moves every logit at once, so it learns slowly
+LR_SCALE = 0.1  # a gate moves every logit at once, so it learns slowly
 
 
 class WordHints(Module):
@@ -37,11 +37,11 @@ class WordHints(Module):
 
     def of(self, image: Tensor) -> Tensor:
         """For centred pooled vectors (B, F), each word's fit and the striking part of it: (B, 2, V)."""
-        fit = normalize(project(image, self.meanings, transpose=True))
+        fit = layer_norm(project(image, self.meanings, transpose=True))
         return tf.stack([fit, tf.nn.relu(fit - STRIKING)], axis=1)
 
     def call(self, x: Tensor, hints: Tensor) -> Tensor:
         """What to add to the logits of `x` (..., D), in which each image's rows are adjacent."""
-        trust = project(x, PACE * self.gate, self.bias)  # (..., 2)
+        trust = project(x, LR_SCALE * self.gate, self.bias)  # (..., 2)
         added = tf.reshape(trust, [tf.shape(hints)[0], -1, 2]) @ tf.cast(hints, x.dtype)  # (B, rows, V)
         return added if x.shape.rank == 3 else tf.reshape(added, [-1, hints.shape[-1]])

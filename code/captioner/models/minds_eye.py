@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from captioner.models.contract import Decoder, State, Step, for_each_hypothesis
-from captioner.models.layers import (
+from captioner.course.layers import (
     Classifier,
     Dropout,
     Embedding,
@@ -19,8 +18,10 @@ from captioner.models.layers import (
     Tensor,
     project,
 )
-from captioner.models.recurrent import Recurrent, Timeline, gather
+from captioner.models.contract import Decoder, State, StepOutput, for_each_hypothesis
+from captioner.models.recurrent import PackedRecurrent, Timeline, gather
 from captioner.models.word_classes import HISTORY, ClassOutput, MaxEntropy, histories
+from captioner.options.decoders import MindsEyeOptions
 from captioner.runtime.backend import keras, tf
 
 
@@ -32,18 +33,19 @@ class Reconstruction(Module):
 
     def __init__(self, size: int, feature_size: int) -> None:
         super().__init__()
-        self.pace = feature_size**-0.5  # R is the kernel times this, which suits Adam's steps
+        self.lr_scale = feature_size**-0.5  # R is the kernel times this, which suits Adam's steps
         self.rebuild = Linear(size, feature_size, use_bias=False, gain=0.1)
 
     def target(self, features: Tensor) -> Tensor:
         """v R' (B, size), which is all that the error needs of an image."""
         return (
-            project(tf.math.l2_normalize(features, axis=1), self.rebuild.kernel, transpose=True) * self.pace
+            project(tf.math.l2_normalize(features, axis=1), self.rebuild.kernel, transpose=True)
+            * self.lr_scale
         )
 
     def error(self, u: Tensor, target: Tensor) -> Tensor:
         gram = project(tf.convert_to_tensor(self.rebuild.kernel), self.rebuild.kernel, transpose=True)
-        return tf.reduce_sum(u * (u @ (gram * self.pace**2) - 2 * target), [1]) + 1  # (N,)
+        return tf.reduce_sum(u * (u @ (gram * self.lr_scale**2) - 2 * target), [1]) + 1  # (N,)
 
 
 @keras.saving.register_keras_serializable("captioner")
@@ -54,39 +56,20 @@ class MindsEyeDecoder(Decoder):
     u  reads the words alone, and learns to rebuild the image's features at every step
     """
 
-    def __init__(
-        self,
-        vocab_size: int,
-        hidden_size: int,
-        window_size: int,
-        embed_size: int = 128,
-        image_input: bool = True,
-        visual_layer: bool = True,
-        word_classes: bool = True,
-        max_entropy: bool = True,
-        class_size: int = 50,
-        reconstruction_weight: float = 2.0,
-        dropout: float = 0.0,
-        feature_dropout: float = 0.0,
-        **kwargs: Any,
-    ) -> None:
-        options: dict[str, Any] = dict(embed_size=embed_size, class_size=class_size)
-        options |= dict(image_input=image_input, visual_layer=visual_layer)
-        options |= dict(word_classes=word_classes, max_entropy=max_entropy)
-        options |= dict(reconstruction_weight=reconstruction_weight)
-        options |= dict(dropout=dropout, feature_dropout=feature_dropout)
-        super().__init__(vocab_size, hidden_size, window_size, options, **kwargs)
-        self.image_input, self.reconstruction_weight = image_input, reconstruction_weight
-        self.image_embedding = ImageEmbedding(hidden_size // 2, feature_dropout, pace=100)
+    def __init__(self, vocab_size: int, window_size: int, options: MindsEyeOptions) -> None:
+        super().__init__(vocab_size, window_size, options)
+        hidden_size, embed_size = options.hidden_size, options.embed_size
+        self.image_input, self.reconstruction_weight = options.image_input, options.reconstruction_weight
+        self.image_embedding = ImageEmbedding(hidden_size // 2, options.feature_dropout, lr_scale=100)
         self.embedding = Embedding(vocab_size, embed_size)
-        self.s = Recurrent("rnn", embed_size, hidden_size)
-        self.u = Recurrent("rnn", embed_size, hidden_size) if visual_layer else None
-        self.to_embedding = Linear(hidden_size * (1 + visual_layer), embed_size)
-        self.next_word = ClassOutput(vocab_size, embed_size, class_size, word_classes)
+        self.s = PackedRecurrent("rnn", embed_size, hidden_size)
+        self.u = PackedRecurrent("rnn", embed_size, hidden_size) if options.visual_layer else None
+        self.to_embedding = Linear(hidden_size * (1 + options.visual_layer), embed_size)
+        self.next_word = ClassOutput(vocab_size, embed_size, options.class_size, options.word_classes)
         self.classifier = Classifier(self.embedding)
-        self.shortcut_width = class_size + self.next_word.class_count
-        self.max_entropy = MaxEntropy(self.shortcut_width) if max_entropy else None
-        self.dropout = Dropout(dropout)
+        self.shortcut_width = options.class_size + self.next_word.class_count
+        self.max_entropy = MaxEntropy(self.shortcut_width) if options.max_entropy else None
+        self.dropout = Dropout(options.dropout)
 
     def build(self, encoded_images_shape: Any = None) -> None:
         super().build(encoded_images_shape)
@@ -117,7 +100,7 @@ class MindsEyeDecoder(Decoder):
         state = {"image": image, "s": blank, "history": tf.fill([tf.shape(image)[0], HISTORY], -1)}
         return state | ({"image_target": self.target(features), "u": blank} if self.u else {})
 
-    def step(self, state: State, tokens: Tensor) -> Step:
+    def step(self, state: State, tokens: Tensor) -> StepOutput:
         x, image = self.embed(tokens), for_each_hypothesis(state["image"], tokens)
         layers, extras = {"s": self.s.step(self.s.gates(x) + image, (state["s"],))[0]}, {}
         if self.u:
@@ -127,7 +110,9 @@ class MindsEyeDecoder(Decoder):
         history = tf.concat([tokens[:, None], state["history"][:, :-1]], axis=1)
         hidden = tf.concat(list(layers.values()), axis=1)
         extras["activations"] = (hidden + 1) / 2
-        return Step(self._log_probs(hidden, history, training=False), layers | {"history": history}, extras)
+        return StepOutput(
+            self._log_probs(hidden, history, training=False), layers | {"history": history}, extras
+        )
 
     def embed(self, tokens: Tensor, dtype: tf.DType = tf.float32) -> Tensor:
         return tf.cast(self.embedding(tokens), dtype)

@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 
 from captioner.console import progress
-from captioner.data.batches import Caption, Examples
+from captioner.data.batches import Examples, TokenIds
 from captioner.models.contract import Decoder
 from captioner.models.minds_eye import MindsEyeDecoder
 from captioner.models.recurrent import Timeline
@@ -22,7 +22,7 @@ from captioner.runtime.backend import tf
 class Pairs:
     """S sentences with N tokens in all, and I images."""
 
-    def __init__(self, model: Decoder, features: Iterable[np.ndarray], sentences: Sequence[Caption]) -> None:
+    def __init__(self, model: Decoder, features: Iterable[np.ndarray], sentences: Sequence[TokenIds]) -> None:
         """`model` is a Mind's Eye, fine-tuned or not, and `features` come in batches."""
         self.decoder = cast(MindsEyeDecoder, getattr(model, "inner", model))
         self.sentences = sentences
@@ -89,10 +89,12 @@ class _NextWord:
 
     def __call__(self, s: np.ndarray, token: int, word: int) -> np.ndarray:
         """(I,): the log-probability of `word` after the `token`th of the N tokens."""
-        group, seat = divmod(self.ranks[word], self.size)
+        group, slot = divmod(self.ranks[word], self.size)
         fixed = self.kernels[group] @ self.without_s[token] + self.biases[group]
         logits = self.from_s[group] @ s  # (C + S, I)
         logits += (fixed + self.shortcuts[token, : len(fixed)])[:, None]
-        chosen = logits[group] + logits[self.count + seat]
+        for part in np.split(logits, [self.count]):  # two softmaxes, each shifted so that `exp` is safe
+            part -= part.max(axis=0)
+        chosen = logits[group] + logits[self.count + slot]
         np.exp(logits, out=logits)
         return chosen - np.log(logits[: self.count].sum(axis=0)) - np.log(logits[self.count :].sum(axis=0))

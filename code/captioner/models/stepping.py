@@ -1,14 +1,15 @@
 """A decoder's `start` and `step` as functions of named tensors, which TensorFlow or OpenVINO can run."""
 
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from captioner.course.layers import Tensor
 from captioner.decoding.stepper import EXTRA, FunctionStepper
 from captioner.models.contract import Decoder, State
-from captioner.models.layers import Tensor
 from captioner.runtime.backend import tf
 
 
@@ -51,9 +52,10 @@ def _trace(function: Callable, example: State) -> Any:
 
 def _on_arrays(function: Callable) -> Callable:
     """An array that comes again, as an image's keys do at every step, is not copied again."""
-    known: dict[str, tuple[np.ndarray, Tensor]] = {}
+    of_this_thread = threading.local()
 
     def call(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        known: dict[str, tuple[np.ndarray, Tensor]] = vars(of_this_thread)
         for name, array in arrays.items():
             if name not in known or known[name][0] is not array:
                 known[name] = array, tf.constant(array)

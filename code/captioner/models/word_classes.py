@@ -1,11 +1,11 @@
 """The output layer of the Mind's Eye: word classes and maximum-entropy features (Mikolov et al., 2011).
 
-Words are sorted by frequency and cut into C classes of S, so each has a class and a seat within it.
+Words are sorted by frequency and cut into C classes of S, so each has a class and a slot within it.
 """
 
 import numpy as np
 
-from captioner.models.layers import Classifier, Dropout, Linear, Module, Tensor, project
+from captioner.course.layers import Classifier, Dropout, Linear, Module, Tensor, project
 from captioner.models.recurrent import gather
 from captioner.runtime.backend import tf
 
@@ -19,11 +19,11 @@ def histories(tokens: Tensor, positions: Tensor) -> Tensor:
 
 
 class MaxEntropy(Module):
-    """Weights that lead straight from the last one, two and three words to each seat and each class."""
+    """Weights that lead straight from the last one, two and three words to each slot and each class."""
 
     BUCKETS = 16381  # a prime, and small enough for a dense update
     MULTIPLIER = 509  # keeps each product below 2 ** 24, so the hash is exact even in float32
-    PACE = 0.35  # learning slowly keeps them from memorising the training captions
+    LR_SCALE = 0.35  # learning slowly keeps them from memorising the training captions
     DROPOUT = 0.3
 
     def __init__(self, width: int) -> None:
@@ -37,7 +37,7 @@ class MaxEntropy(Module):
             bucket = (bucket + word) % self.BUCKETS * self.MULTIPLIER % self.BUCKETS
             buckets.append(bucket)
         weights = gather(tf.convert_to_tensor(self.table), tf.stack(buckets))  # (HISTORY, N, width)
-        return self.dropout(tf.reduce_sum(weights, [0]), training=training) * self.PACE
+        return self.dropout(tf.reduce_sum(weights, [0]), training=training) * self.LR_SCALE
 
 
 class ClassOutput(Module):
@@ -63,17 +63,29 @@ class ClassOutput(Module):
         self.classes.bias.assign(np.log(totals / totals.mean()))
 
     def log_probs(self, classifier: Classifier, x: Tensor, shortcuts: Tensor) -> Tensor:
-        """Log-probabilities (N, V), from `x` (N, E) and further scores (N, S + C) for seats and classes.
+        """Log-probabilities (N, V), from `x` (N, E) and further scores (N, S + C) for slots and classes.
 
         Products with one-hot matrices move values between words and classes far faster than gathers do.
         """
         ranks = tf.convert_to_tensor(self.ranks)
-        seats = tf.one_hot(ranks % self.class_size, self.class_size)  # (V, S)
+        slots = tf.one_hot(ranks % self.class_size, self.class_size)  # (V, S)
         members = tf.one_hot(ranks // self.class_size, self.class_count)  # (V, C)
-        for_seats, for_classes = tf.split(shortcuts, [self.class_size, self.class_count], axis=1)
-        matrix = tf.concat([classifier.embedding.embeddings, seats], axis=1)
-        words = project(tf.concat([x, tf.cast(for_seats, x.dtype)], axis=1), matrix, classifier.bias, True)
+        for_slots, for_classes = tf.split(shortcuts, [self.class_size, self.class_count], axis=1)
+        matrix = tf.concat([classifier.embedding.embeddings, slots], axis=1)
+        words = project(tf.concat([x, tf.cast(for_slots, x.dtype)], axis=1), matrix, classifier.bias, True)
+        # Each class's largest logit is subtracted, so that `exp` neither overflows nor rounds a class to 0.
+        peaks = tf.stop_gradient(self._class_maxima(words, ranks))  # (N, C)
+        words -= project(peaks, members, transpose=True)
         sums = tf.math.log(tf.cast(project(tf.exp(words), members), tf.float32))  # (N, C)
         classes = tf.cast(self.classes(x), tf.float32) + for_classes
-        offsets = tf.nn.log_softmax(classes if self.factored else classes + sums) - sums
+        offsets = (
+            tf.nn.log_softmax(classes if self.factored else classes + sums + tf.cast(peaks, tf.float32))
+            - sums
+        )
         return words + project(tf.cast(offsets, x.dtype), members, transpose=True)
+
+    def _class_maxima(self, words: Tensor, ranks: Tensor) -> Tensor:
+        # The last class may be short, and then repeats its last word.
+        places = tf.minimum(tf.range(self.class_count * self.class_size), tf.size(ranks) - 1)
+        by_rank = tf.gather(tf.transpose(words), tf.gather(tf.argsort(ranks), places))  # (C * S, N)
+        return tf.transpose(tf.reduce_max(tf.reshape(by_rank, [self.class_count, self.class_size, -1]), [1]))

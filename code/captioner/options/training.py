@@ -1,99 +1,57 @@
-"""What to train, and how."""
+"""What to train, and how. The options of each decoder are in `decoders.py`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from captioner.errors import CaptionerError
-from captioner.options.declare import check, flag, option
-
-
-class Kind(NamedTuple):
-    """A type of decoder."""
-
-    implementation: str  # module.Class, in captioner.models
-    architecture: dict[str, Any]  # the options that its constructor takes, with their best values
-    training: dict[str, Any]  # where it trains best with other values than those of `Options`
-    needs_grid: bool = False
-
-
-DECODERS = {
-    "transformer": Kind(
-        "decoder.TransformerDecoder",
-        dict(hidden_size=256, layers=2, heads=4, ff_size=512, word_hints=True)
-        | dict(dropout=0.1, feature_dropout=0.3, feature_mixing=0.4),
-        dict(grid=True, epochs=4, optimizer="shampoo", lr=5e-3, weight_decay=0.2, label_smoothing=0.1),
-    ),
-    "rnn": Kind(
-        "decoder.RNNDecoder",
-        dict(hidden_size=256, embed_size=256, image_size=256, layers=1, cell="gru", inject="all")
-        | dict(dropout=0.1, feature_dropout=0.2, feature_mixing=0.4),
-        dict(epochs=6, weight_decay=0.4, self_critical_epochs=1),
-    ),
-    "attention": Kind(
-        "attention.AttentionDecoder",
-        dict(hidden_size=256, embed_size=256, image_size=256, layers=1, score="luong", attention_size=64)
-        | dict(dropout=0.2, feature_dropout=0.3, feature_mixing=0.4),
-        dict(grid=True, epochs=5, optimizer="shampoo", lr=5e-3, weight_decay=0.3, label_smoothing=0.1)
-        | dict(self_critical_epochs=1),
-        needs_grid=True,
-    ),
-    "minds-eye": Kind(
-        "minds_eye.MindsEyeDecoder",
-        dict(hidden_size=100, embed_size=128, class_size=50, reconstruction_weight=2.0)
-        | dict(image_input=True, visual_layer=True, word_classes=True, max_entropy=True)
-        | dict(dropout=0.1, feature_dropout=0.3),
-        dict(epochs=6, lr=1.2e-2),
-    ),
-}
+from captioner.options.declare import check_values, declared, flag, option
+from captioner.options.decoders import DECODERS, DecoderOptions
 
 ENCODER_NAMES = ("siglip", "resnet50", "inception_v3", "vgg16")
-OPTIMIZERS = ("shampoo", "adamw", "adam", "rmsprop", "sgd")
-LEARNING_RATES = {"rmsprop": 2e-3, "sgd": 0.5}  # the others take the decoder's own
+STOCK_OPTIMIZERS = {"adam": 1e-3, "rmsprop": 1e-3, "sgd": 0.3}  # Keras's own, at these constant rates
+OPTIMIZERS = ("shampoo", "adamw", *STOCK_OPTIMIZERS)
+
+# An option has an effect only where another one has one of these values.
+NEEDS: dict[str, tuple[str, tuple]] = {
+    "min_count": ("tokenizer", ("words",)),
+    "vocab_size": ("tokenizer", ("sentencepiece",)),
+    "ascii": ("tokenizer", ("words", "sentencepiece")),
+    "weight_decay": ("optimizer", ("adamw", "shampoo")),
+}
+# These merely tune what another option switches on.
+TUNES = {
+    "self_critical_lr": "self_critical_epochs",
+    "freeze_vectors": "word_vectors",
+    "class_size": "word_classes",
+    "reconstruction_weight": "visual_layer",
+}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
-    """What to train, and how. `training.recipes` fills in the best values for a decoder and a dataset."""
+    """`Options.of` makes them from flat names, and `training.recipes` suits them to a dataset.
+
+    An option that is declared by its type alone takes its default from the decoder's `training`.
+    """
 
     type: str = option("transformer", "the decoder", *DECODERS)
-    grid: bool = option(False, "attend over the feature grid, not the pooled vector alone")
-    hidden_size: int = option(256, "width of the decoder", low=2)
-    embed_size: int = option(256, "width of a word's embedding (RNNs)", low=1)
-    image_size: int = option(256, "width of the image's embedding (RNNs)", low=1)
-    layers: int = option(1, "recurrent layers or Transformer blocks", low=1)
-    heads: int = option(4, "attention heads (Transformer)", low=1)
-    ff_size: int = option(512, "width of the feed-forward layers (Transformer)", low=1)
-    word_hints: bool = option(False, "favour the words that SigLIP sees in the photo (Transformer)")
-    cell: str = option("gru", "the recurrent cell", "gru", "lstm", "rnn")
-    inject: str = option(
-        "all", "where an RNN is given the image", "all", "init", "first", "every", "merge", "none"
-    )
-    score: str = option("luong", "how the attention LSTM scores the grid", "bahdanau", "luong")
-    attention_size: int = option(64, "width of its keys and queries", low=1)
-    image_input: bool = option(True, "feed the image to half of the layer s (Mind's Eye)")
-    visual_layer: bool = option(True, "add the layer u, which rebuilds the image from the words (Mind's Eye)")
-    reconstruction_weight: float = option(2.0, "weight of u's error in the loss (Mind's Eye)")
-    word_classes: bool = option(True, "predict a word's frequency class, then the word (Mind's Eye)")
-    class_size: int = option(50, "words in such a class (Mind's Eye)", low=1, high=1000)
-    max_entropy: bool = option(True, "add maximum-entropy features of the last three words (Mind's Eye)")
-    dropout: float = option(0.1, "share of the decoder's units dropped in training", high=0.95)
-    feature_dropout: float = option(0.3, "share of the image features dropped in training", high=0.95)
-    feature_mixing: float = option(0.0, "in training, add this much of another image's features", high=1)
+    decoder: DecoderOptions
+    grid: bool = option(bool, "attend over the feature grid, not the pooled vector alone")
 
     tokenizer: str = option("words", "how captions are split", "words", "sentencepiece", "course")
     min_count: int = option(5, "rarer words become <unk>; lower on small datasets", low=1)
     vocab_size: int = option(2048, "pieces of the SentencePiece model", low=8)
     ascii: bool = option(False, "fold accented letters to ASCII")
 
-    epochs: int = option(8, "passes over the training captions; more on small datasets", low=1)
+    epochs: int = option(int, "passes over the training captions; more on small datasets", low=1)
     batch_size: int = option(160, "captions in a batch", low=1)
-    optimizer: str = option("adamw", "the optimizer", *OPTIMIZERS)
-    lr: float = option(4e-3, "peak learning rate", low=1e-12)
-    weight_decay: float = option(0.1, "weight decay of adamw and shampoo")
-    label_smoothing: float = option(0.0, "share of each label spread evenly over all words", high=0.9)
+    optimizer: str = option(str, "the optimizer", *OPTIMIZERS)
+    lr: float = option(float, "learning rate; for adamw and shampoo, its peak", low=1e-12)
+    weight_decay: float = option(float, "weight decay of adamw and shampoo")
+    label_smoothing: float = option(float, "share of each label spread evenly over all words", high=0.9)
     patience: int = option(4, "stop after this many epochs without a better validation loss; 0 never stops")
-    self_critical_epochs: int = option(0, "epochs of self-critical training on CIDEr-D, as a last stage")
+    self_critical_epochs: int = option(int, "epochs of self-critical training on CIDEr-D, as a last stage")
     self_critical_lr: float = option(4e-5, "peak learning rate of that stage", low=1e-12)
     augment: int = option(0, "train on this many extra views of each photo; by default, all that a store has")
     word_vectors: str = option("", "start the embedding from a word2vec or GloVe file, or from `captions`")
@@ -102,8 +60,36 @@ class Options:
     init_from: str = option("", "start from this run's weights, or from `shipped`, and add the new words")
     seed: int = option(0, "seed of the weights, the batches and the dropout", high=2**31 - 1)
 
-    def __post_init__(self) -> None:
-        check(Options, vars(self))
+    @classmethod
+    def of(cls, **values: Any) -> "Options":
+        """From options of any kind by name. The rest take their defaults."""
+        check_values(ALL_OPTIONS, values)
+        decoder = DECODERS[values.get("type", cls.type)]
+        own = {name: values.pop(name) for name in declared(decoder) if name in values}
+        return cls(decoder=decoder(**own), **decoder.training | values)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Every option by name, as `of` takes them."""
+        common = {name: getattr(self, name) for name in declared(Options)}
+        return {"type": self.type} | self.architecture | common
+
+    def changed(self, **values: Any) -> "Options":
+        return Options.of(**self.as_dict() | values)
+
+    def used(self) -> dict[str, Any]:
+        """The options that have an effect."""
+        values = self.as_dict()
+        idle = {name for name, (other, allowed) in NEEDS.items() if values[other] not in allowed}
+        idle |= {name for name, other in TUNES.items() if not values.get(other)}
+        return {name: value for name, value in values.items() if name not in idle and value != ""}
+
+    @property
+    def architecture(self) -> dict[str, Any]:
+        return asdict(self.decoder)
+
+    @property
+    def word_hints(self) -> bool:
+        return self.architecture.get("word_hints", False)
 
     @property
     def reads_grid(self) -> bool:
@@ -114,20 +100,18 @@ class Options:
         """The option that sets the width of a word's embedding."""
         return "embed_size" if "embed_size" in self.architecture else "hidden_size"
 
-    @property
-    def architecture(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in DECODERS[self.type].architecture}
+
+ALL_OPTIONS = declared(Options, *DECODERS.values())
 
 
 def foreign_options(decoder: str) -> set[str]:
     """Those that only the other decoders take."""
-    every = {name for kind in DECODERS.values() for name in kind.architecture}
-    return every - DECODERS[decoder].architecture.keys()
+    return ALL_OPTIONS.keys() - declared(Options, DECODERS[decoder]).keys()
 
 
 def check_training_options(given: Mapping[str, Any]) -> None:
     """Also refuse an option that the chosen decoder would silently ignore."""
-    check(Options, given)
+    check_values(ALL_OPTIONS, given)
     name = given.get("type", Options.type)
     if ignored := sorted(foreign_options(name) & given.keys()):
         raise CaptionerError(f"{flag(ignored[0])} does not apply to --type {name}. Leave it out.")
@@ -136,7 +120,7 @@ def check_training_options(given: Mapping[str, Any]) -> None:
             raise CaptionerError(f"{flag(option_name)} needs {flag(needed)}.")
     if given.get("word_vectors") and given.get("init_from"):
         raise CaptionerError("--init-from brings its own word vectors. Leave out --word-vectors.")
-    if given.get("grid") and not DECODERS[name].training.get("grid"):
+    if given.get("grid") and not DECODERS[name].training["grid"]:
         raise CaptionerError(f"--type {name} reads the pooled vector alone. Leave out --grid.")
     if given.get("grid") is False and DECODERS[name].needs_grid:
         raise CaptionerError(f"--type {name} needs a feature grid. Leave out --no-grid.")

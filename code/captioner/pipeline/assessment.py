@@ -116,9 +116,10 @@ class Assessment:
     def _identity(self) -> str:
         run, split = self.run, self.split
         model = [
-            asdict(run.options),
+            run.options.as_dict(),
+            run.decoder_identity,
             run.tokenizer.to_json(),
-            *map(arrays_digest, (run.weights, run.statistics)),
+            arrays_digest(run.statistics),
         ]
         features = arrays_digest({"pooled": split.corpus.features(split.images, grid=False)})
         data = [split.corpus.fingerprint, features, [photo.captions for photo in split.photos]]

@@ -21,9 +21,8 @@ from captioner.errors import CaptionerError
 from captioner.options.decoding import DecodeOptions, chosen_search
 from captioner.runtime.graphs import cached_graph
 from captioner.runtime.parallel import Item, Result, parallel_map
-from captioner.runtime.source import source_digest
 from captioner.storage.corpus import decoder_input
-from captioner.storage.run import Run, arrays_digest
+from captioner.storage.run import Run
 from captioner.storage.store import Features
 
 HYPOTHESES_TOGETHER = 300  # more would leave the processor's cache, and fewer would wait on Python
@@ -160,17 +159,20 @@ def graph_stepper(run: Run) -> FunctionStepper:
 
     @cache
     def decoder() -> Any:
-        from captioner.models.weights import build_model
+        from captioner.models.build import load_decoder
 
-        return build_model(run).decoder
+        return load_decoder(run)
 
     def trace(name: str) -> Any:
         from captioner.models import stepping
 
         return getattr(stepping, f"trace_{name}")(decoder())
 
-    source = source_digest("models")
-    key = f"{source} {run.options.type} {run.options.architecture} {arrays_digest(run.weights)}"
+    if not run.has_steps:  # a student's own decoder may hold anything, so it stays on TensorFlow
+        from captioner.models.stepping import tensorflow_stepper
+
+        return tensorflow_stepper(decoder(), traced=False)
+    key = run.decoder_identity
     return FunctionStepper(
         cached_graph(f"start {key}", lambda: trace("start")),
         cached_graph(f"step {key}", lambda: trace("step")),

@@ -1,238 +1,208 @@
-"""The course's functions, on the same decoders, loop and run folder as `captioner train`."""
+"""What `assignment.py` leaves to the toolkit: its data, a good start for the weights, and the search.
 
+The model and the decoder may be a student's own, so nothing here asks more of them than the handout does.
+"""
+
+import inspect
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import nullcontext
-from dataclasses import fields, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from captioner.console import notice, printable
-from captioner.data.batches import Examples
-from captioner.data.course import WINDOW, read_course_pickle
-from captioner.data.dataset import Origin
+from captioner.data.course import WINDOW
 from captioner.data.text import sentence
 from captioner.data.tokenizers import CourseTokenizer, Tokenizer
 from captioner.decoding import Language, decode
 from captioner.decoding.statistics import count_statistics, language_of
-from captioner.errors import CaptionerError
-from captioner.models.model import ImageCaptionModel, Result, accuracy_function, loss_function
+from captioner.models.build import new_decoder
+from captioner.models.contract import Decoder
+from captioner.models.course_decoders import FullPassDecoder
+from captioner.models.precision import TRAINING_DTYPE, set_training_dtype
 from captioner.models.stepping import tensorflow_stepper
-from captioner.models.weights import build_model, decoder_class, get_weights, parameter_count
+from captioner.models.weights import layers_in
 from captioner.options.decoding import DecodeOptions
-from captioner.options.training import DECODERS, Options
-from captioner.pipeline.preprocessing import DATA_FOLDER
-from captioner.pipeline.sources import check_fit
-from captioner.runtime.backend import keras
-from captioner.storage.corpus import Corpus, CourseCorpus
-from captioner.storage.run import Epoch, Run, claimed
-from captioner.training.likelihood import adapt, schedule, train_epochs
-from captioner.training.optimizers import make_optimizer
+from captioner.options.training import ALL_OPTIONS, Options
+from captioner.pipeline.preprocessing import DEMO_NOTICE, course_data_path, read_current_pickle
+from captioner.runtime.backend import keras, tf
+from captioner.storage.corpus import CourseCorpus
+from captioner.storage.run import Epoch, ModelSpec, Run
+from captioner.training.likelihood import ADAPTATION_VECTORS
 from captioner.training.recipes import course_options
 
+CLASS_NAMES = {"rnn": "RNNDecoder", "transformer": "TransformerDecoder"}
 SHOWN_IMAGES = 5
 
 
-def run_task(args: Namespace, corpus: Corpus) -> None:
-    """Train, test, or both, and end with captions for a few test images."""
-    assert corpus.tokenizer is not None
-    if args.task == "test":
-        check_fit(Run.open(args.chkpt_path), corpus, same_ids=True)
-        model = load_model(args)
-    else:
-        options, shape = _options(args), corpus.features(np.arange(1), grid=False).shape[1:]
-        keras.utils.set_random_seed(options.seed)
-        model = build_model(Run(options, len(corpus.tokenizer), args.window_size, shape, None, None, None))
-    test = corpus.examples("test", corpus.tokenizer, grid=False, window=_window(model, args))
-    tested = None
-    if args.task != "test":
-        with claimed(Path(args.chkpt_path)) if args.chkpt_path else nullcontext():
-            train = corpus.examples("train", corpus.tokenizer, grid=False, window=args.window_size)
-            tested = _fit(model, train, test if args.check_valid else None, args)
-            if args.chkpt_path:
-                _save(_describe(model, args, corpus), args)
-    if args.task != "train":
-        tested = tested or model.test_epoch(test, args.batch_size)
-        print(tested.line("Valid", test.batch_count(args.batch_size)))
-    _show_captions(model, corpus)
+class Data:
+    """A `data.p`: the one that is named, or else the default one or the demo set."""
+
+    def __init__(self, path: str | Path | None) -> None:
+        self.path, self.is_demo = course_data_path(path)
+        self.file = read_current_pickle(self.path, renew=path is None)
+        self.corpus = CourseCorpus(self.file, self.path, validate=False)
+        self.tokenizer = CourseTokenizer(self.file.word2idx)
+        self.vocab_size, self.pad = len(self.tokenizer), self.tokenizer.pad
+        self.window_size = self.file.train_captions.shape[1] - 1
+        self.feature_size = self.file.train_image_features.shape[-1]
+
+    def arrays(self, split: str) -> tuple[np.ndarray, np.ndarray]:
+        """Captions (N, 21) and features (N, F), with one row a caption as the handout has them."""
+        captions = getattr(self.file, f"{split}_captions")
+        features = getattr(self.file, f"{split}_image_features")[:, 0]
+        return captions, features.repeat(len(captions) // len(features), axis=0)
+
+    def say_if_demo(self) -> None:
+        if self.is_demo:
+            print(DEMO_NOTICE, flush=True)
 
 
-def compile_model(model: ImageCaptionModel, args: Namespace) -> None:
-    options = _options(args)
-    optimizer = make_optimizer(options.optimizer, options.lr, options.weight_decay)
-    model.compile(optimizer, loss_function, [accuracy_function])
+@dataclass
+class Provenance:
+    """What is known of a model beyond its weights, for whoever saves it."""
+
+    window_size: int | None = None
+    features: np.ndarray | None = None  # the first row that it was trained on
+    history: list[Epoch] = field(default_factory=list)
+    run: Run | None = None  # that it was loaded from
 
 
-def train_model(
-    model: ImageCaptionModel,
-    captions: np.ndarray,
-    img_feats: np.ndarray,
-    pad_idx: int,
-    args: Namespace,
-    valid: tuple[np.ndarray, np.ndarray] | None = None,
-) -> list[Result]:
-    """Train for `args.epochs` under one schedule. Gives each epoch's (loss, accuracy, perplexity)."""
-    train, *test = (
-        model.examples(np.asarray(rows)[:, : _window(model, args) + 1], features, pad_idx)
-        for rows, features in [(captions, img_feats), *([valid] if valid and args.check_valid else [])]
-    )
-    before = len(model.epochs)
-    _fit(model, train, test[0] if test else None, args)
-    return [Result.of([(epoch.loss, epoch.accuracy, 1)]) for epoch in model.epochs[before:]]
+def provenance(model: keras.Model) -> Provenance:
+    if not hasattr(model, "provenance"):
+        model.provenance = Provenance(window_size=getattr(model.decoder, "window_size", None))
+    return model.provenance
 
 
-def test_model(
-    model: ImageCaptionModel, captions: np.ndarray, img_feats: np.ndarray, pad_idx: int, args: Namespace
-) -> tuple[float, float]:
-    """Gives (perplexity, accuracy)."""
-    return model.test(
-        np.asarray(captions)[:, : _window(model, args) + 1], img_feats, pad_idx, args.batch_size
-    )
+def options_of(args: Namespace, **changes: Any) -> Options:
+    return course_options(_given(args) | changes)
 
 
-test_model.__test__ = False  # type: ignore[attr-defined]  # despite its name, nothing for pytest to collect
+def decoder_keywords(args: Namespace) -> dict[str, Any]:
+    """The flags that the user typed for the decoder's constructor, beyond the handout's sizes."""
+    own = options_of(args).architecture.keys() - {"hidden_size"}
+    return {name: value for name, value in _given(args).items() if name in own}
 
 
-def save_model(model: ImageCaptionModel, args: Namespace) -> None:
-    """Write a run folder at `args.chkpt_path`, with the words of `args.data` if it was trained on that."""
-    if not args.chkpt_path:
-        raise CaptionerError("There is nowhere to save the model. Give --chkpt_path.")
-    corpus = None
-    if model.source is None and (path := Path(args.data or DATA_FOLDER / "data.p")).is_file():
-        corpus = CourseCorpus(read_course_pickle(path), path, validate=False)
-        corpus = corpus if _was_adapted_to(model, corpus) else None
-    with claimed(Path(args.chkpt_path)):
-        _save(_describe(model, args, corpus), args)
+def takes(decoder_class: type, keywords: dict[str, Any]) -> bool:
+    return keywords.keys() <= inspect.signature(decoder_class.__init__).parameters.keys()  # type: ignore[misc]
 
 
-def load_model(args: Namespace) -> ImageCaptionModel:
-    """The model at `args.chkpt_path`, whose architecture is the saved one whatever `args` say."""
-    if not args.chkpt_path:
-        raise CaptionerError("There is no model to load. Give --chkpt_path.")
-    run = Run.open(args.chkpt_path)
-    model = build_model(run)
-    model.source, model.epochs = run, list(run.history)
-    compile_model(model, args)
-    print(f"Model loaded from '{printable(args.chkpt_path)}'")
-    return model
-
-
-def gen_caption_temperature(
-    model: ImageCaptionModel,
-    image_embedding: np.ndarray,
-    wordToIds: dict[str, int],
-    padID: int,
-    temp: float,
-    window_length: int,
-) -> str:
-    """Sample one caption of fewer than `window_length` words. NumPy's global generator seeds it."""
-    tokenizer = CourseTokenizer(wordToIds)
-    language = replace(_language(model, tokenizer), pad=padID)
-    options = DecodeOptions("sample", temperature=max(float(temp), 0.001), max_length=window_length - 1)
-    features = np.reshape(image_embedding, (1, *model.decoder.feature_shape))
-    return tokenizer.decode(next(_search(model, features, language, options, [np.random.randint(2**31)])))
-
-
-def _options(args: Namespace) -> Options:
-    given: dict[str, Any] = {f.name: getattr(args, f.name, None) for f in fields(Options)}
-    return course_options(
-        {"type": "rnn"} | {name: value for name, value in given.items() if value is not None}
-    )
-
-
-def _window(model: ImageCaptionModel, args: Namespace) -> int:
-    return min(args.window_size, getattr(model.decoder, "window_size", args.window_size))
-
-
-def _fit(model: ImageCaptionModel, train: Examples, test: Examples | None, args: Namespace) -> Result | None:
-    """Gives the test result of the final weights, if it has that already."""
-    options, before, tested = _options(args), len(model.epochs), None
-    if model.packs_rows and not before and not (model.optimizer and int(model.optimizer.iterations)):
-        adapt(model, train)
-    batches = train.batch_count(options.batch_size)
-    schedule(model, options, options.epochs * batches)
-    try:
-        for number, (result, seconds) in enumerate(train_epochs(model, train, options), start=1):
-            model.epochs.append(epoch := Epoch("likelihood", seconds, result.loss, result.accuracy))
-            print(
-                f"Epoch {number}/{options.epochs} ({seconds:.1f} s)\n{result.line('Train', batches)}",
-                flush=True,
-            )
-            if test:
-                tested = model.test_epoch(test, options.batch_size)
-                epoch.val_loss, epoch.val_accuracy = tested.loss, tested.accuracy
-                print(tested.line("Valid", test.batch_count(options.batch_size)), flush=True)
-    except KeyboardInterrupt:
-        if len(model.epochs) == before:
-            raise
-        notice("Interrupted: training stops here.")
-        return None
-    return tested
-
-
-def _was_adapted_to(model: ImageCaptionModel, corpus: CourseCorpus) -> bool:
-    """Whether the arrays that a script trained on came from `corpus`, judging by their mean."""
-    decoder, mean = model.decoder, corpus.features(corpus.split("train"), grid=False).mean(axis=(0, 1))
-    if not (model.packs_rows and decoder.feature_shape == (1, len(mean))):
-        return False
-    error = np.linalg.norm(decoder.image_embedding.mean.numpy() - mean)
-    return decoder.vocab_size == len(corpus.tokenizer or ()) and bool(error < 0.1 * np.linalg.norm(mean))
-
-
-def _describe(model: ImageCaptionModel, args: Namespace, corpus: Corpus | None) -> Run:
-    """`model` as a run. What it was trained on is known if it was loaded, or else from `corpus`."""
-    decoder = model.decoder
-    kind = next((name for name in DECODERS if type(decoder) is decoder_class(name)), None)
-    if kind is None or not decoder.built:
-        raise CaptionerError("A run folder holds one of captioner's own decoders, once it has been called.")
-    architecture = {name: decoder.get_config()[name] for name in DECODERS[kind].architecture}
-    options = replace(_options(args), type=kind, **architecture)
-    run = model.source or Run(
-        options, decoder.vocab_size, decoder.window_size, decoder.feature_shape, None, None, None
-    )
-    if corpus and corpus.tokenizer:
-        run.vocabulary, run.encoder = corpus.tokenizer, corpus.encoder
-        run.origin = Origin(str(corpus.path.absolute()), corpus.fingerprint)
-        run.statistics = count_statistics(
-            corpus.token_ids(corpus.split("train"), run.vocabulary), run.vocabulary
+def toolkit_decoder(args: Namespace, data: Data, decoder_module: ModuleType) -> Decoder:
+    """The toolkit's decoder for `args`, which starts from the defaults of its namesake in `decoder.py`."""
+    defaults = {}
+    if name := CLASS_NAMES.get(args.type):
+        parameters = inspect.signature(getattr(decoder_module, name).__init__).parameters
+        defaults = {each.name: each.default for each in parameters.values()}
+        lacking = ", ".join(f"--{flag}" for flag in decoder_keywords(args) if flag not in parameters)
+        notice(
+            f"{name} of decoder.py does not take {lacking}, so the toolkit's {args.type} is trained instead."
         )
-        run.statistics["photos"] = corpus.marks(corpus.split("train"))
-    state: dict[str, Any] = dict(
-        history=list(model.epochs), best_epoch=len(model.epochs), parameters=parameter_count(model)
+    options = course_options(_given(args), defaults)
+    window_size = min(args.window_size, data.window_size)
+    return new_decoder(ModelSpec(options, data.vocab_size, window_size, (1, data.feature_size)))
+
+
+def start_from_averages(model: keras.Model, data: Data, window_size: int) -> None:
+    """Create the weights. The given layers then start from the statistics of the features and the words."""
+    provenance(model).window_size = window_size
+    features, captions = data.file.train_image_features[:, 0], data.file.train_captions[:, : window_size + 1]
+    model(tf.constant(features[:1]), tf.constant(captions[:1, :-1], tf.int32))
+    labels = captions[:, 1:][captions[:, 1:] != data.pad]
+    word_counts = np.bincount(labels, minlength=data.vocab_size)
+    if isinstance(model.decoder, Decoder):
+        model.decoder.adapt(features, word_counts)
+        return
+    _standardize_by(features, model.decoder)
+    with suppress(AttributeError):  # a stock Dense starts from zeros
+        model.decoder.classifier.adapt(word_counts)
+
+
+def prepare_training(model: keras.Model, captions: np.ndarray, features: np.ndarray) -> list[Epoch]:
+    """Ready any model for `model.train`. Returns the list in which to note its epochs."""
+    features, known = np.asarray(features), provenance(model)
+    known.window_size = known.window_size or captions.shape[1] - 1
+    known.features = features[0].astype(np.float32).ravel()
+    sample = tf.constant(features[:1], tf.float32)
+    inputs, labels = tf.constant(captions[:1, :-1], tf.int32), tf.constant(captions[:1, 1:], tf.int32)
+    model(sample, inputs)
+    if not known.run and not int(model.optimizer.iterations):
+        _standardize_by(features, model.decoder)
+
+    set_training_dtype(model.decoder, TRAINING_DTYPE)
+    try:
+        loss = model.loss_function(model(sample, inputs, training=True), labels, labels >= 0)
+        suits_the_code = loss.dtype == tf.float32
+    except Exception:  # such as `inputs @ self.K`, which multiplies bfloat16 by float32
+        suits_the_code = False
+    if not suits_the_code:
+        set_training_dtype(model.decoder, tf.float32)
+    return known.history
+
+
+def fit_window(captions: np.ndarray, pad: int, model: keras.Model, args: Namespace) -> np.ndarray:
+    """Rows that are no wider than the model's window, with the words past `--window_size` blanked."""
+    rows = np.array(captions)[:, : (provenance(model).window_size or args.window_size) + 1]
+    rows[:, args.window_size + 1 :] = pad
+    return rows
+
+
+def sample_caption(
+    model: keras.Model, features: np.ndarray, word2idx: dict[str, int], pad: int, temp: float, window: int
+) -> str:
+    tokenizer = CourseTokenizer(word2idx)
+    language = replace(_language(model, tokenizer), pad=pad)
+    options = DecodeOptions("sample", temperature=max(float(temp), 0.001), max_length=window - 1)
+    batch, seeds = np.reshape(features, (1, 1, -1)), [np.random.randint(2**31)]
+    return tokenizer.decode(next(_search(model, batch, len(word2idx), window, language, options, seeds)))
+
+
+def show_captions(model: keras.Model, data: Data) -> None:
+    images, language = data.corpus.split("test")[:SHOWN_IMAGES], _language(model, data.tokenizer)
+    window = min(provenance(model).window_size or WINDOW, WINDOW)
+    options = DecodeOptions("beam", beam_size=3, max_length=window)
+    features = data.corpus.features(images, grid=False)
+    found = _search(model, features, data.vocab_size, window, language, options, images.tolist())
+    for image, tokens in zip(images, found, strict=True):
+        photo = data.corpus.photos[image]
+        print(f"\n{printable(photo.id)}\n  model:     {printable(sentence(data.tokenizer.decode(tokens)))}")
+        print(f"  reference: {printable(photo.captions[0])}")
+
+
+def _given(args: Namespace) -> dict[str, Any]:
+    return {"type": "rnn"} | {name: v for name in ALL_OPTIONS if (v := getattr(args, name, None)) is not None}
+
+
+def _standardize_by(features: np.ndarray, decoder: keras.layers.Layer) -> None:
+    """Adapt each `ImageEmbedding` that has not been adapted yet."""
+    for layer in layers_in(decoder):
+        if hasattr(layer, "standardize") and layer.built and not layer.mean.numpy().any():
+            layer.adapt(features[:: -(-len(features) // ADAPTATION_VECTORS)])
+
+
+def _language(model: keras.Model, tokenizer: Tokenizer) -> Language:
+    run = provenance(model).run
+    return language_of(
+        tokenizer, run.statistics if run and run.statistics else count_statistics([], tokenizer)
     )
-    return replace(run, weights=get_weights(decoder), checkpoint={}, **state)
-
-
-def _save(run: Run, args: Namespace) -> None:
-    run.save(Path(args.chkpt_path))
-    print(f"Model saved to {printable(args.chkpt_path)}")
-
-
-def _language(model: ImageCaptionModel, tokenizer: Tokenizer) -> Language:
-    statistics = model.source.statistics if model.source else {}
-    return language_of(tokenizer, statistics or count_statistics([], tokenizer))
 
 
 def _search(
-    model: ImageCaptionModel,
+    model: keras.Model,
     features: np.ndarray,
+    vocab_size: int,
+    window: int,
     language: Language,
     options: DecodeOptions,
     seeds: list[int],
 ) -> Iterator[tuple[int, ...]]:
-    found = decode(tensorflow_stepper(model.decoder, traced=False), features, language, options, seeds)
+    decoder = model.decoder
+    if not isinstance(decoder, Decoder):
+        window = provenance(model).window_size or window
+        decoder = FullPassDecoder(decoder, vocab_size, window, features.shape[-1])
+    found = decode(tensorflow_stepper(decoder, traced=False), features, language, options, seeds)
     return (candidates[0].tokens for candidates in found)
-
-
-def _show_captions(model: ImageCaptionModel, corpus: Corpus) -> None:
-    assert corpus.tokenizer is not None
-    images = corpus.split("test")[:SHOWN_IMAGES]
-    language = _language(model, corpus.tokenizer)
-    options = DecodeOptions("beam", beam_size=3, max_length=min(model.decoder.window_size, WINDOW))
-    found = _search(model, corpus.features(images, grid=False), language, options, images.tolist())
-    for image, tokens in zip(images, found, strict=True):
-        photo = corpus.photos[image]
-        print(f"\n{printable(photo.id)}\n  model:     {printable(sentence(corpus.tokenizer.decode(tokens)))}")
-        print(f"  reference: {printable(photo.captions[0])}")

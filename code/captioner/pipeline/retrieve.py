@@ -71,9 +71,9 @@ class Candidates:
 
         options, *others = (run.options for run in split.captioner.runs)
         minds_eye = options.type == "minds-eye" and not others
-        self.has_fast_pairs = minds_eye and options.word_classes
+        self.has_fast_pairs = minds_eye and options.architecture["word_classes"]
         self.shortlist = shortlist if 0 < shortlist < self.count and not self.has_fast_pairs else None
-        rebuilds = minds_eye and options.visual_layer
+        rebuilds = minds_eye and options.architecture["visual_layer"]
         siglip = split.corpus.encoder == ENCODERS["siglip"].identity
         offered = {"T": True, "I": rebuilds, "T+I": rebuilds, "text-tower": siglip}
         self.rankings = [name for name in RANKINGS if offered[name]]
@@ -131,13 +131,13 @@ class Candidates:
 
     @cached_property
     def _pairs(self) -> "Pairs":
+        from captioner.models.build import load_decoder
         from captioner.models.minds_eye_pairs import Pairs
-        from captioner.models.weights import build_model
 
         features = (
             self.split.inputs(chunk)[0] for chunk in progress(self.split.chunks(), "Reading the images")
         )
-        return Pairs(build_model(self.split.captioner.runs[0]).decoder, features, self.sentences)
+        return Pairs(load_decoder(self.split.captioner.runs[0]), features, self.sentences)
 
     def _by_protocol(self, log_scores: np.ndarray) -> Scores:
         return {"single": normalised(log_scores), "joined": normalised(self._joined(log_scores))}

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from captioner.console import progress
-from captioner.data.batches import Caption
+from captioner.data.batches import TokenIds
 from captioner.decoding.forcing import force
 from captioner.decoding.rules import Rules
 from captioner.decoding.sampling import Sampler
@@ -19,7 +19,7 @@ SENTENCES_IN_A_ROW = 64
 ROWS_IN_A_BATCH = 6
 
 
-def word_evidence(split: Split, sentences: Sequence[Caption]) -> np.ndarray:
+def word_evidence(split: Split, sentences: Sequence[TokenIds]) -> np.ndarray:
     """(sentences, images): the log-likelihood of each sentence as a bag of words."""
     expected = split.map_chunks(partial(_expected_words, split), "Shortlisting")
     log_shares = np.log(np.concatenate(expected).T + np.finfo(np.float32).tiny, order="C")  # (V, images)
@@ -35,7 +35,7 @@ def shortlisted(scores: np.ndarray, size: int) -> np.ndarray:
     return marked
 
 
-def log_likelihoods(split: Split, sentences: Sequence[Caption], wanted: np.ndarray) -> np.ndarray:
+def log_likelihoods(split: Split, sentences: Sequence[TokenIds], wanted: np.ndarray) -> np.ndarray:
     """(sentences, images): log P(sentence | image) where `wanted`, and 0 elsewhere."""
     captioner, result = split.captioner, np.zeros(wanted.shape)
     longest_first = np.argsort([-len(sentence) for sentence in sentences], kind="stable")

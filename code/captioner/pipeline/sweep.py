@@ -6,7 +6,7 @@ trains anew without losing the old runs, and studies that share a folder share t
 
 import hashlib
 import re
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -102,9 +102,10 @@ class Planner:
     def _job(self, trial: Trial) -> Job:
         origin, corpus = self._data(trial)
         parent = self._jobs[trial.parent] if trial.parent else None
-        untrained_parent = Run(parent.options, 0, 0, (), None, None, None) if parent else None
         start = {"init_from": str(parent.folder)} if parent else {}
-        options = replace(choose_options(trial.options | start, corpus, untrained_parent), init_from="")
+        options = replace(
+            choose_options(trial.options | start, corpus, parent.options if parent else None), init_from=""
+        )
         encoder = (corpus.encoder or "unnamed").partition(":")[0]
         inputs = [corpus.fingerprint, parent and parent.folder.parts[-2:]]
         if options.word_vectors not in ("", "captions"):
@@ -139,7 +140,7 @@ class Planner:
             saved = {folder: Run.open(folder).options for folder in sorted(group.glob("*")) if is_run(folder)}
             self._groups[group] = {replace(own, init_from=""): folder for folder, own in saved.items()}
         name = "-".join(re.findall(r"[a-z0-9_.]+", trial.name.lower()))[:LONGEST_NAME].strip(".") or "run"
-        return self._groups[group].setdefault(options, group / f"{name}-{digest(asdict(options))[:6]}")
+        return self._groups[group].setdefault(options, group / f"{name}-{digest(options.as_dict())[:6]}")
 
 
 def _file_digest(path: Path) -> str:

@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from captioner.console import notice
+from captioner.data.dataset import CHOICE_NAMES
 from captioner.data.tokenizers import SentencePieceTokenizer, Tokenizer, WordTokenizer
 from captioner.data.vectors import Words
 from captioner.encoders import ENCODERS, TRUNK
 from captioner.errors import CaptionerError
-from captioner.options.declare import check, flag
-from captioner.options.training import Options, check_training_options
+from captioner.options.declare import check_values, flag
+from captioner.options.training import ALL_OPTIONS, Options, check_training_options
 from captioner.pipeline.sources import check_fit, open_corpus, origin_of
 from captioner.pipeline.words import starting_words
 from captioner.storage.corpus import Corpus
@@ -36,10 +37,19 @@ def train(
     overwrite: bool = False,
     **given: Any,
 ) -> Run:
-    """Train on a store, a `data.p` or a dataset. `given` are fields of `Options`; the rest are chosen."""
-    folder, origin = Path(output), origin_of(data, images, limit)
+    """Train on a store, a `data.p` or a dataset.
+
+    `given` are the flags of `captioner train` by name. Options that are left out are chosen to suit the data.
+    """
+    choices = {name: given.pop(name) for name in CHOICE_NAMES if name in given}
+    folder, origin = Path(output), origin_of(data, images, limit, **choices)
     parent = Run.open_for_use(given["init_from"]) if given.get("init_from") else None
-    check(Options, given)
+    check_values(ALL_OPTIONS, given)
+    if parent and not parent.has_steps:
+        raise CaptionerError(
+            f"--init-from: {given['init_from']} holds a decoder of your own, which only assignment.py trains."
+        )
+    start = (parent.options, parent.tokenizer) if parent else (None, None)
     with claimed(folder) if is_chief() else nullcontext():
         if is_run(folder) and not (resume or overwrite):
             raise CaptionerError(
@@ -50,7 +60,7 @@ def train(
         if run:
             check_training_options({"type": run.options.type, **given})
         else:
-            choose_options(given, None, parent)
+            choose_options(given, None, *start)
         if in_cluster():
             _strategy()  # before an encoder's conversion has run TensorFlow
         encoder = encoder or (earlier.encoder if earlier else None)
@@ -68,7 +78,7 @@ def train(
         else:
             if parent and not given.get("finetune"):
                 check_fit(parent, corpus)
-            run = _new_run(choose_options(given, corpus, parent), corpus, parent)
+            run = _new_run(choose_options(given, corpus, *start), corpus, parent)
             words = starting_words(run, corpus, given, parent)
         run.origin = replace(origin, fingerprint=corpus.fingerprint)
 
@@ -118,7 +128,7 @@ def _trunk_of(parent: Run) -> str:
 
 
 def _check_resumable(run: Run, corpus: Corpus, given: Mapping[str, Any]) -> None:
-    saved = asdict(run.options)
+    saved = run.options.as_dict()
     for name, value in given.items():
         if value != saved[name]:
             raise CaptionerError(

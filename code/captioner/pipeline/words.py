@@ -1,14 +1,13 @@
 """What a new run knows about its words before it is trained: word vectors, and their meanings to SigLIP."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from captioner.console import notice
-from captioner.data.tokenizers import SPECIALS
+from captioner.data.tokenizers import SPECIALS, Tokenizer
 from captioner.data.vectors import Vectors, Words, principal_components, read_vectors, train_vectors
 from captioner.encoders.siglip_text import encode_words
 from captioner.errors import CaptionerError
@@ -24,11 +23,24 @@ def starting_words(run: Run, corpus: Corpus, given: Mapping[str, Any], parent: R
     if not options.word_hints:
         return Words(vectors, {})
     tokens = range(parent.vocab_size if parent else 0, run.vocab_size)
-    meanings = dict(zip(tokens, encode_words([run.tokenizer.decode([t]) for t in tokens]), strict=True))
+    meanings = _meanings(run.tokenizer, tokens)
     if not (vectors or parent):
         real = {token: meanings[token] for token in tokens[len(SPECIALS) :]}
-        vectors = principal_components(real, options.hidden_size, options.seed)
+        vectors = principal_components(real, options.decoder.hidden_size, options.seed)
     return Words(vectors, meanings)
+
+
+def _meanings(tokenizer: Tokenizer, tokens: range) -> Vectors:
+    """The shipped model carries the meanings of its words, so the text tower encodes only the others."""
+    shipped = Run.open("shipped")
+    table, ids = shipped.weights["hints.meanings"], shipped.tokenizer.ids
+    pieces = tokenizer.pieces
+    meanings = {
+        token: table[ids[pieces[token]]].astype(np.float32) for token in tokens if pieces[token] in ids
+    }
+    if others := [token for token in tokens if token not in meanings]:
+        meanings |= zip(others, encode_words([tokenizer.decode([token]) for token in others]), strict=True)
+    return {token: meanings[token] for token in tokens}
 
 
 def _word_vectors(run: Run, corpus: Corpus, given: Mapping[str, Any]) -> Vectors:
@@ -36,7 +48,7 @@ def _word_vectors(run: Run, corpus: Corpus, given: Mapping[str, Any]) -> Vectors
     options, name = run.options, run.options.embedding_option
     captions = [caption for own in corpus.token_ids(corpus.split("train"), run.tokenizer) for caption in own]
     if options.word_vectors == "captions":
-        return train_vectors(captions, getattr(options, name), options.seed)
+        return train_vectors(captions, options.architecture[name], options.seed)
     if options.tokenizer == "sentencepiece":
         raise CaptionerError("A file's vectors are those of whole words. Use --tokenizer words.")
     vectors = read_vectors(Path(options.word_vectors), run.tokenizer)
@@ -45,7 +57,7 @@ def _word_vectors(run: Run, corpus: Corpus, given: Mapping[str, Any]) -> Vectors
         raise CaptionerError(
             f"The vectors in {options.word_vectors} are {width} wide. Leave out {flag(name)}."
         )
-    run.options = replace(options, **{name: width})  # type: ignore[arg-type]
+    run.options = options.changed(**{name: width})
     used = [token for caption in captions for token in caption[1:-1] if token != run.tokenizer.unk]
     notice(
         f"{options.word_vectors} covers {len(vectors):,} of the {len(set(used)):,} words in the vocabulary, "

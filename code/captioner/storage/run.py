@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from captioner import course
 from captioner.console import notice
 from captioner.data.dataset import Origin
 from captioner.data.tokenizers import Tokenizer
@@ -23,11 +24,13 @@ from captioner.errors import CaptionerError
 from captioner.files import PARTIAL, atomic_file, check_writable, locked, writing
 from captioner.locations import MANIFEST, find_run
 from captioner.options.training import Options
+from captioner.runtime.source import source_digest
+from captioner.storage.run_migration import command_of_version_1, from_version_1
 
 FORMAT = "captioner run"
-VERSION = 1
+VERSION = 2
 LOCK = ".lock"
-ARRAY_FILES = ("weights", "statistics", "checkpoint")
+ARRAY_FILES = ("weights", "statistics", "probe", "checkpoint")
 OURS = re.compile(rf"({'|'.join(ARRAY_FILES)})-[0-9a-f]{{16}}\.safetensors|\..*{re.escape(PARTIAL)}")
 
 Arrays = dict[str, np.ndarray]
@@ -45,21 +48,54 @@ class Epoch:
     val_cider: float | None = None
 
 
+@dataclass(frozen=True)
+class CourseDecoder:
+    """A class of `decoder.py`, which `assignment.py` trained in place of the toolkit's own."""
+
+    name: str
+    arguments: dict[str, Any]  # of its constructor
+    equals_toolkit: bool = False  # the toolkit's decoder of the run's type computes the same
+
+
 @dataclass
-class Run:
+class ModelSpec:
+    """All that it takes to build an untrained decoder."""
+
     options: Options
     vocab_size: int
     window_size: int
     feature_shape: tuple[int, ...]  # cells, width
+    course_decoder: CourseDecoder | None = field(default=None, kw_only=True)
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether it can be run a word at a time, and so be converted to a graph or trained further."""
+        return self.course_decoder is None or self.course_decoder.equals_toolkit
+
+    def used_options(self) -> dict[str, Any]:
+        """The options that had an effect. Those of a student's own decoder are its constructor's."""
+        used = self.options.used()
+        if self.has_steps or self.course_decoder is None:
+            return used
+        training = {name: value for name, value in used.items() if name not in self.options.architecture}
+        return training | {k: v for k, v in self.course_decoder.arguments.items() if k != "vocab_size"}
+
+
+@dataclass
+class Run(ModelSpec):
+    """A decoder with its weights, and what it was trained on."""
+
     vocabulary: Tokenizer | None  # None for a model that was trained on bare arrays
     encoder: str | None
     origin: Origin | None
     weights: Arrays = field(default_factory=dict)  # of the best epoch
     statistics: Arrays = field(default_factory=dict)  # of the training captions and photos
+    probe: Arrays = field(default_factory=dict)  # how `weights` answer a fixed input; see `models.probe`
     checkpoint: Arrays = field(default_factory=dict)  # what --resume needs; empty once the run has finished
     history: list[Epoch] = field(default_factory=list)
     best_epoch: int = 0  # counted from 1
     parameters: int = 0
+    command: str = "train"  # or "assignment"
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -68,9 +104,13 @@ class Run:
         return self.vocabulary
 
     @property
-    def seen_photos(self) -> np.ndarray:
-        """The `Corpus.marks` of all that it was trained on, if that is known."""
-        return self.statistics.get("photos", np.empty(0, np.int64))
+    def decoder_identity(self) -> str:
+        """A cache key for what the decoder computes: its code, its shape and its weights."""
+        files = [course.FOLDER / "layers.py", course.FOLDER / "transformer.py"]
+        if self.course_decoder:
+            files += sorted(course.decoder_folder().glob("*.py"))
+        shape = self.options.decoder, self.course_decoder, self.window_size
+        return f"{source_digest('models', *files)} {shape} {arrays_digest(self.weights)}"
 
     @property
     def finished(self) -> bool:
@@ -82,15 +122,18 @@ class Run:
         folder = find_run(path)
         try:
             saved, arrays = _read(folder)
+            if saved["version"] == 1:
+                saved, arrays = from_version_1(saved, arrays)
             return cls(
-                options=Options(**saved["options"]),
+                options=Options.of(**saved["options"]),
+                course_decoder=saved["course_decoder"] and CourseDecoder(**saved["course_decoder"]),
                 feature_shape=tuple(saved["feature_shape"]),
                 vocabulary=saved["tokenizer"] and Tokenizer.from_json(saved["tokenizer"]),
                 origin=saved["origin"] and Origin(**saved["origin"]),
                 history=[Epoch(**epoch) for epoch in saved["history"]],
                 **{
                     key: saved[key]
-                    for key in ("vocab_size", "window_size", "encoder", "best_epoch", "parameters")
+                    for key in ("vocab_size", "window_size", "encoder", "best_epoch", "parameters", "command")
                 },
                 **arrays,
             )
@@ -117,7 +160,9 @@ class Run:
         saved = {
             "format": FORMAT,
             "version": VERSION,
-            "options": asdict(self.options),
+            "command": self.command,
+            "options": self.options.as_dict(),
+            "course_decoder": self.course_decoder and asdict(self.course_decoder),
             **{key: getattr(self, key) for key in ("vocab_size", "window_size", "feature_shape", "encoder")},
             "origin": self.origin and asdict(self.origin),
             "parameters": self.parameters,
@@ -138,6 +183,12 @@ def is_run(folder: Path) -> bool:
         return bool(_manifest(folder))
     except (OSError, ValueError):
         return False
+
+
+def written_by(folder: Path) -> str:
+    """The `command` of the run in `folder`, even if its arrays are damaged."""
+    saved = _manifest(folder)
+    return saved.get("command") or command_of_version_1(saved)
 
 
 @contextmanager

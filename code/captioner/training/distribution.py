@@ -5,10 +5,11 @@ from functools import cache
 
 import numpy as np
 
+from captioner.course.layers import Tensor
 from captioner.data.batches import Batch
 from captioner.errors import CaptionerError
-from captioner.models.layers import Tensor
-from captioner.models.model import ImageCaptionModel
+from captioner.models.contract import Decoder
+from captioner.models.model import PackedModel
 from captioner.runtime.backend import keras, tf
 from captioner.training.cluster import in_cluster
 
@@ -44,12 +45,11 @@ def _of_every_replica(own: np.ndarray | np.generic) -> np.ndarray:
     return strategy.gather(values, axis=0).numpy()
 
 
-class DistributedModel(ImageCaptionModel):
+class DistributedModel(PackedModel):
     """Every replica draws the same batch and keeps its own rows. The optimizer sums their gradients."""
 
-    def __init__(self, decoder: keras.layers.Layer) -> None:
+    def __init__(self, decoder: Decoder) -> None:
         super().__init__(decoder)
-        self.built = True
         self._distributed = cache(_on_every_replica)
 
     def run(self, step: Callable, batch: Batch, *constants: np.generic) -> Tensor:

@@ -1,53 +1,61 @@
-"""The main stage of training: make the human captions likely."""
+"""The main stage of training, which makes the human captions likely. `assignment.py` runs it too."""
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
+from captioner.course.layers import Averages
 from captioner.data.batches import Examples
 from captioner.errors import CaptionerError
-from captioner.models.model import ImageCaptionModel, Result
-from captioner.options.training import Options
-from captioner.training.optimizers import Trapezoid, make_optimizer
+from captioner.models.contract import Decoder
+from captioner.runtime.backend import keras, tf
+from captioner.storage.run import Epoch
 
+LIKELIHOOD = "likelihood"
 ADAPTATION_VECTORS = 25_000
 
 
-def adapt(model: ImageCaptionModel, examples: Examples) -> None:
+def adapt(decoder: Decoder, examples: Examples) -> None:
     """Start a new decoder from the training set's averages: its features' and its words'."""
     count = len(examples.captions)
     cells = math.prod(examples.read_features(np.arange(1), None).shape[1:-1])
     sample = examples.read_features(np.arange(0, count, -(-count * cells // ADAPTATION_VECTORS)), None)
-    model.build(sample.shape)
-    model.decoder.adapt(sample, np.bincount(examples.labels, minlength=model.decoder.vocab_size))
+    decoder.adapt(sample, np.bincount(examples.labels, minlength=decoder.vocab_size))
 
 
-def schedule(model: ImageCaptionModel, options: Options, steps: int) -> None:
-    """Give `model` a fresh optimizer whose learning rate runs its course in `steps`."""
-    optimizer = make_optimizer(options.optimizer, Trapezoid(options.lr, steps), options.weight_decay)
-    if model.built:
-        optimizer.build(model.trainable_variables)
-    model.label_smoothing = options.label_smoothing
-    model.compile(optimizer, model.loss_function, [model.accuracy_function])
+@contextmanager
+def scheduled(optimizer: keras.optimizers.Optimizer, steps: int) -> Iterator[None]:
+    """Let the learning rate of adamw or shampoo rise and fall over the next `steps`. Others keep theirs."""
+    if not hasattr(optimizer, "trapezoid"):
+        yield
+        return
+    optimizer.trapezoid.plan(first=int(optimizer.iterations), steps=steps)
+    try:
+        yield
+    finally:
+        optimizer.trapezoid.plan(first=0, steps=0)
 
 
-def train_epochs(
-    model: ImageCaptionModel, examples: Examples, options: Options, done: int = 0
-) -> Iterator[tuple[Result, float]]:
-    """Each epoch's result and seconds, after the first `done`. Its batches depend on its number alone."""
-    for epoch in range(done, options.epochs):
+def run_epochs(
+    model: keras.Model, train_one_epoch: Callable[[int], Sequence[float]], numbers: Iterable[int]
+) -> Iterator[tuple[Averages, Epoch]]:
+    """Each epoch's (loss, accuracy, perplexity) and its record. Epochs are numbered from 0."""
+    for number in numbers:
         started = time.perf_counter()
-        result = model.train_epoch(examples, options.batch_size, np.random.default_rng([options.seed, epoch]))
-        check_finite(model, result.loss, f"epoch {epoch + 1}", "--lr")
-        yield result, time.perf_counter() - started
+        try:
+            result = Averages(*map(float, train_one_epoch(number)))
+        except tf.errors.ResourceExhaustedError as error:
+            raise CaptionerError("Training ran out of memory. Try a smaller batch or decoder.") from error
+        check_finite(model, result.loss, f"epoch {number + 1}", "--lr")
+        yield result, Epoch(LIKELIHOOD, time.perf_counter() - started, result.loss, result.accuracy)
 
 
-def check_finite(model: ImageCaptionModel, loss: float, when: str, flag: str) -> None:
-    if not (
-        math.isfinite(loss) and all(np.isfinite(weight.numpy()).all() for weight in model.trainable_weights)
-    ):
+def check_finite(model: keras.Model, loss: float, when: str, flag: str) -> None:
+    weights_are_finite = all(np.isfinite(weight.numpy()).all() for weight in model.trainable_weights)
+    if not (math.isfinite(loss) and weights_are_finite):
         raise CaptionerError(
             f"The loss became NaN or infinite in {when}. Weights saved before that are kept. "
             f"Try a smaller {flag}."

@@ -4,23 +4,23 @@ import numpy as np
 
 from captioner.data.tokenizers import SPECIALS
 from captioner.data.vectors import unit
-from captioner.models.decoder import TransformerDecoder
+from captioner.models.transformer import GridTransformer
 
 SHARPNESS = 10  # of the softmax over the cosines of meanings
-OWN_SHARE = 0.3  # of a new word's random embedding, which tells it from others with the same kin
-ONCE_IN = 25_000  # tokens; a new word that is so rare begins as likely as its kin
+OWN_SHARE = 0.3  # of a new word's random embedding, which tells it from others with the same neighbours
+ONCE_IN = 25_000  # tokens; a new word that is so rare begins as likely as its neighbours
 
 
-def start_from_kin(decoder: TransformerDecoder, known: int, word_counts: np.ndarray) -> None:
+def start_from_neighbours(decoder: GridTransformer, known: int, word_counts: np.ndarray) -> None:
     """Each token from `known` on begins as a blend of the known words that SigLIP finds most like it."""
     old, new = slice(len(SPECIALS), known), slice(known, None)
     meanings, bias = np.array(decoder.hints.meanings.numpy()), np.array(decoder.classifier.bias.numpy())
     meanings = unit(meanings - meanings.mean(axis=0))
-    kin = np.exp(SHARPNESS * meanings[new] @ meanings[old].T)  # (new, old)
-    kin /= kin.sum(axis=1, keepdims=True)
+    neighbours = np.exp(SHARPNESS * meanings[new] @ meanings[old].T)  # (new, old)
+    neighbours /= neighbours.sum(axis=1, keepdims=True)
     for embedding in {decoder.embedding, decoder.classifier.embedding}:  # one, unless the first is frozen
         table = np.array(embedding.embeddings.numpy())
-        table[new] = kin @ table[old] + OWN_SHARE * table[new]
+        table[new] = neighbours @ table[old] + OWN_SHARE * table[new]
         embedding.embeddings.assign(table)
-    bias[new] = kin @ bias[old] + np.log(word_counts[new] / max(1, word_counts.sum() / ONCE_IN))
+    bias[new] = neighbours @ bias[old] + np.log(word_counts[new] / max(1, word_counts.sum() / ONCE_IN))
     decoder.classifier.bias.assign(bias)

@@ -1,8 +1,11 @@
 """The optimizers, and the learning rate's course over a whole run."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from captioner.models.layers import TRAINING_DTYPE, Tensor
+from captioner.course.layers import Tensor
+from captioner.models.precision import TRAINING_DTYPE
+from captioner.options.training import STOCK_OPTIMIZERS
 from captioner.runtime.backend import keras, tf
 
 WARM_UP_STEPS = 30
@@ -10,68 +13,89 @@ FALLING_SHARE = 0.7
 
 
 class Trapezoid(keras.optimizers.schedules.LearningRateSchedule):
-    """A short warm-up, a plateau, then a straight fall to zero at the last step."""
+    """A short warm-up, a plateau, then a straight fall to zero. Until it has a `plan`, it stays at `peak`."""
 
-    def __init__(self, peak: float, steps: int) -> None:
-        self.peak, self.steps = peak, steps
+    def __init__(self, peak: float) -> None:
+        self.peak = peak
+        self.span = tf.Variable([0.0, 0.0], trainable=False)  # a variable, so that graphs see a new plan
+
+    def plan(self, first: int, steps: int) -> None:
+        self.span.assign([float(first), float(steps)])
 
     def __call__(self, step: Tensor) -> Tensor:
-        step = tf.cast(step, tf.float32)
-        rising = (step + 1) / min(WARM_UP_STEPS, 1 + self.steps // 10)
-        falling = (self.steps - step) / (FALLING_SHARE * self.steps)
-        return self.peak * tf.clip_by_value(tf.minimum(rising, falling), 0.0, 1.0)
+        first, steps = tf.unstack(tf.convert_to_tensor(self.span))
+        done = tf.cast(step, tf.float32) - first
+        rising = (done + 1) / tf.minimum(float(WARM_UP_STEPS), 1 + steps // 10)
+        falling = (steps - done) / (FALLING_SHARE * steps)
+        return self.peak * tf.where(steps > 0, tf.clip_by_value(tf.minimum(rising, falling), 0.0, 1.0), 1.0)
 
     def get_config(self) -> dict[str, Any]:
-        return {"peak": self.peak, "steps": self.steps}
+        return {"peak": self.peak}
 
 
-class FusedAdam(keras.optimizers.Adam):
-    """Adam, with each weight updated by TensorFlow's one-pass kernel in place of a dozen operations."""
+class FusedAdamW(keras.optimizers.Optimizer):
+    """AdamW, with each weight updated by TensorFlow's one-pass kernel in place of a dozen operations."""
 
-    DECAY_EVERY = 8
+    BETA_1, BETA_2, EPSILON = 0.9, 0.98, 1e-7
+    DECAY_EVERY = 8  # decaying costs as much as the update itself, so several steps' worth is done at once
+    NOT_DECAYED = ("bias", "gain", "gamma", "beta")
 
-    def _apply_weight_decay(self, variables: list) -> None:
-        """Decaying costs as much as the update itself, so several steps' worth is applied at once."""
+    def __init__(self, peak: float, decay_rate: float) -> None:
+        trapezoid = Trapezoid(peak)
+        super().__init__(learning_rate=trapezoid)
+        self.trapezoid, self.decay_rate = trapezoid, decay_rate
 
+    def get_config(self) -> dict[str, Any]:
+        return {"peak": self.trapezoid.peak, "decay_rate": self.decay_rate}
+
+    def build(self, var_list: list) -> None:
+        if self.built:
+            return
+        super().build(var_list)
+        self.momentums, self.velocities = self.add_optimizer_variables(var_list, ["momentum", "velocity"])
+
+    def apply(self, grads: Sequence[Tensor], trainable_variables: Sequence[Any]) -> None:
         def decay(strategy: tf.distribute.Strategy) -> None:
-            kept = (1 - self.learning_rate * self.weight_decay) ** self.DECAY_EVERY
-            for variable in filter(self._use_weight_decay, variables):
-                strategy.extended.update(variable.value, lambda copy: copy.assign(copy * kept))
+            kept = (1 - self.learning_rate * self.decay_rate) ** self.DECAY_EVERY
+            for variable in trainable_variables:
+                if variable.name not in self.NOT_DECAYED:
+                    strategy.extended.update(variable.value, lambda copy: copy.assign(copy * kept))
 
-        def if_due(strategy: tf.distribute.Strategy) -> None:
+        def decay_if_due(strategy: tf.distribute.Strategy) -> None:
             tf.cond(self.iterations % self.DECAY_EVERY == 0, lambda: decay(strategy), lambda: None)
 
-        if self.weight_decay:
-            tf.distribute.get_replica_context().merge_call(if_due)
+        if self.decay_rate:
+            tf.distribute.get_replica_context().merge_call(decay_if_due)
+        super().apply(grads, trainable_variables)
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
-        index = self._get_variable_index(variable)
+        index = self._get_variable_index(variable)  # Keras gives subclasses no other way to find their state
         step = tf.cast(self.iterations + 1, tf.float32)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
-            m=self._momentums[index].handle,
-            v=self._velocities[index].handle,
-            beta1_power=self.beta_1**step,
-            beta2_power=self.beta_2**step,
+            m=self.momentums[index].handle,
+            v=self.velocities[index].handle,
+            beta1_power=self.BETA_1**step,
+            beta2_power=self.BETA_2**step,
             lr=learning_rate,
-            beta1=self.beta_1,
-            beta2=self.beta_2,
-            epsilon=self.epsilon,
+            beta1=self.BETA_1,
+            beta2=self.BETA_2,
+            epsilon=self.EPSILON,
             grad=tf.convert_to_tensor(gradient),
         )
 
 
-class Shampoo(FusedAdam):
+class Shampoo(FusedAdamW):
     """Moves the hidden matrices along their whitened momentum, and all other weights by Adam.
 
-    Whitening lets a matrix learn in its faint directions as fast as in its loud ones, which is the gain of
-    Shampoo (Gupta et al., 2018) and Muon (Jordan et al., 2024). Here only the shorter side is whitened,
-    by a matrix that is renewed every few steps, so that a step costs one more small product.
+    Whitening lets a matrix learn as fast in the directions of small gradients as in those of large ones,
+    which is the gain of Shampoo (Gupta et al., 2018) and Muon (Jordan et al., 2024). Here only the shorter
+    side is whitened, by a matrix that is renewed every few steps, so a step costs one more small product.
     """
 
     MATRICES = ("kernel", "K", "V", "Q")
     RENEW_EVERY = 8
-    STRIDE = 0.09  # the root mean square of an update, as a share of the learning rate
+    UPDATE_RMS = 0.09  # the root mean square of an update, as a share of the learning rate
 
     def build(self, var_list: list) -> None:
         if self.built:
@@ -88,12 +112,12 @@ class Shampoo(FusedAdam):
         if index not in self._whitening:
             super().update_step(gradient, variable, learning_rate)
             return
-        state = [part.value for part in (self._momentums[index], *self._whitening[index])]
+        state = [part.value for part in (self.momentums[index], *self._whitening[index])]
         renew = self.iterations % self.RENEW_EVERY == 0
         direction, size, *after = _whitened_momentum(gradient, *map(tf.convert_to_tensor, state), renew)
         for part, value in zip(state, after, strict=True):
             part.assign(value, read_value=False)
-        rate = learning_rate * self.STRIDE / size
+        rate = learning_rate * self.UPDATE_RMS / size
         tf.raw_ops.ResourceApplyGradientDescent(var=variable.handle, alpha=rate, delta=direction)
 
 
@@ -132,12 +156,8 @@ def _inverse_root(matrix: Tensor) -> Tensor:
     return root
 
 
-def make_optimizer(name: str, lr: float | Trapezoid, weight_decay: float = 0.0) -> keras.optimizers.Optimizer:
-    if name == "sgd":
-        return keras.optimizers.SGD(lr, global_clipnorm=5.0)
-    if name == "rmsprop":
-        return keras.optimizers.RMSprop(lr)
-    kind = Shampoo if name == "shampoo" else FusedAdam
-    optimizer = kind(lr, beta_2=0.98, weight_decay=None if name == "adam" else weight_decay)
-    optimizer.exclude_from_weight_decay(var_names=["bias", "gain"])
-    return optimizer
+def make_optimizer(name: str, lr: float, weight_decay: float = 0.0) -> keras.optimizers.Optimizer:
+    """`adam`, `rmsprop` and `sgd` are Keras's own, with its defaults and a constant learning rate."""
+    if name in STOCK_OPTIMIZERS:
+        return keras.optimizers.get({"class_name": name, "config": {"learning_rate": float(lr)}})
+    return (Shampoo if name == "shampoo" else FusedAdamW)(float(lr), weight_decay)

@@ -16,7 +16,7 @@ from captioner.decoding import Language, sample
 from captioner.decoding.search import NotANumberError
 from captioner.decoding.statistics import usual_max_length
 from captioner.metrics.cider import DocumentFrequencies, cider_d
-from captioner.models.model import ImageCaptionModel
+from captioner.models.model import PackedModel
 from captioner.models.stepping import tensorflow_stepper
 from captioner.options.training import Options
 from captioner.training.likelihood import check_finite
@@ -33,7 +33,7 @@ def steps_in_an_epoch(examples: Examples, options: Options) -> int:
 
 
 def self_critical_epochs(
-    model: ImageCaptionModel, examples: Examples, language: Language, options: Options, done: int = 0
+    model: PackedModel, examples: Examples, language: Language, options: Options, done: int = 0
 ) -> Iterator[tuple[float, float]]:
     """The mean reward and the seconds of each epoch after the first `done`."""
     stepper = tensorflow_stepper(model.decoder)
@@ -52,7 +52,7 @@ def self_critical_epochs(
         advantages = rewards - rewards.mean(axis=1, keepdims=True)
         captions = [[(language.start, *tokens) for tokens in own] for own in drawn]
         weighted = Examples(captions, lambda chosen, _: features[chosen], advantages.ravel())
-        model.run(model.train_batch, weighted.batch(np.arange(len(weighted.row_images))), usual_tokens)
+        model.run(model.train_packed, weighted.batch(np.arange(len(weighted.row_images))), usual_tokens)
         return rewards.mean()
 
     for epoch in range(done, options.self_critical_epochs):

@@ -6,12 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from captioner.console import notice
+from captioner.course.layers import Averages
 from captioner.data.vectors import Words, with_vectors
 from captioner.decoding import Stepper, decode
-from captioner.decoding.statistics import count_statistics, language_of, usual_max_length
+from captioner.decoding.statistics import language_of, usual_max_length
 from captioner.metrics import score
+from captioner.models.build import load_decoder, new_decoder
+from captioner.models.model import PackedModel
+from captioner.models.probe import probe
 from captioner.models.stepping import tensorflow_stepper
-from captioner.models.weights import build_model, get_weights, parameter_count, set_weights
+from captioner.models.weights import get_weights, parameter_count, set_weights
 from captioner.options.decoding import DecodeOptions
 from captioner.options.training import Options
 from captioner.runtime.backend import keras, tf
@@ -19,12 +23,13 @@ from captioner.storage.corpus import Corpus
 from captioner.storage.run import Arrays, Epoch, Run
 from captioner.training.cluster import is_chief
 from captioner.training.distribution import DistributedModel, check_in_step, copy_first_replica
-from captioner.training.likelihood import adapt, schedule, train_epochs
-from captioner.training.new_words import start_from_kin
-from captioner.training.recipes import knows_the_words
+from captioner.training.likelihood import LIKELIHOOD, adapt, run_epochs
+from captioner.training.new_words import start_from_neighbours
+from captioner.training.optimizers import FusedAdamW, make_optimizer
 from captioner.training.self_critical import self_critical_epochs, steps_in_an_epoch
+from captioner.training.statistics import training_statistics
 
-LIKELIHOOD, SELF_CRITICAL = "likelihood", "self-critical"
+SELF_CRITICAL = "self-critical"
 IMAGES_SEARCHED_TOGETHER = 200
 
 
@@ -36,33 +41,32 @@ class Trainer:
             for split in ("train", "val")
         )
         keras.utils.set_random_seed(run.options.seed)
-        self.model = build_model(run)
+        decoder = load_decoder(run) if run.history else new_decoder(run)
         if tf.distribute.has_strategy():
             check_in_step(len(run.history))
-            self.model = DistributedModel(self.model.decoder)
+        self.model = DistributedModel(decoder) if tf.distribute.has_strategy() else PackedModel(decoder)
         if not run.history:
             self._start(parent, words)
-        run.parameters = parameter_count(self.model)
+        run.parameters = parameter_count(self.model.decoder)
         self.language = language_of(run.tokenizer, run.statistics)
 
     def _start(self, parent: Run | None, words: Words) -> None:
         """Give a new run its statistics and its first weights."""
         run, corpus, decoder = self.run, self.corpus, self.model.decoder
-        earlier = parent.statistics if parent and knows_the_words(parent, corpus) else None
-        run.statistics = count_statistics(self.examples.captions, run.tokenizer, earlier)
-        seen = corpus.marks(corpus.split("train"))
-        run.statistics["photos"] = np.union1d(seen, parent.seen_photos) if parent else seen
-        adapt(self.model, self.examples)
+        run.statistics = training_statistics(corpus, self.examples.captions, run.tokenizer, parent)
+        adapt(decoder, self.examples)
         if parent:
             newly_tuned = run.options.finetune and not parent.options.finetune
-            set_weights(decoder.inner if newly_tuned else decoder, parent.weights, grow=True)
+            set_weights(
+                decoder.inner if newly_tuned else decoder, get_weights(load_decoder(parent)), grow=True
+            )
         if words.vectors:
             table = decoder.embedding.embeddings
             table.assign(with_vectors(table.numpy(), words.vectors))
         if words.meanings:
             decoder.hints.learn(words.meanings)
             if parent:
-                start_from_kin(decoder, parent.vocab_size, np.bincount(self.examples.labels))
+                start_from_neighbours(decoder, parent.vocab_size, np.bincount(self.examples.labels))
         if tf.distribute.has_strategy():
             copy_first_replica(decoder.weights)
 
@@ -84,14 +88,19 @@ class Trainer:
         self._begin(options, options.epochs * self.examples.batch_count(options.batch_size), done)
         if self._out_of_patience():
             return
-        for result, seconds in train_epochs(self.model, self.examples, options, done):
+
+        def train_one_epoch(number: int) -> Averages:
+            shuffle = np.random.default_rng([options.seed, number])  # so that a resumed run draws the same
+            return self.model.train_epoch(self.examples, options.batch_size, shuffle)
+
+        for result, epoch in run_epochs(self.model, train_one_epoch, range(done, options.epochs)):
             valid = self.model.test_epoch(self.validation, options.batch_size)
-            epoch = Epoch(LIKELIHOOD, seconds, result.loss, result.accuracy, valid.loss, valid.accuracy)
+            epoch.val_loss, epoch.val_accuracy = valid.loss, valid.accuracy
             self._record(epoch, best=all(valid.loss < (other.val_loss or 0) for other in self.run.history))
             notice(
                 f"Epoch {len(self.run.history)}/{options.epochs}: loss {result.loss:.3f}, validation loss "
                 f"{valid.loss:.3f}, perplexity {valid.perplexity:.2f}, accuracy {valid.accuracy:.3f} "
-                f"({seconds:.0f} s)"
+                f"({epoch.seconds:.0f} s)"
             )
             if self._out_of_patience():
                 notice(f"Stopping early: epoch {self.run.best_epoch} is still the best.")
@@ -104,7 +113,9 @@ class Trainer:
             set_weights(self.model.decoder, run.weights)
             run.history[run.best_epoch - 1].val_cider = self._validation_cider(stepper)
         steps = options.self_critical_epochs * steps_in_an_epoch(self.examples, options)
-        stage = replace(options, optimizer="adam", lr=options.self_critical_lr, label_smoothing=0.0)
+        stage = replace(
+            options, optimizer="adamw", lr=options.self_critical_lr, weight_decay=0.0, label_smoothing=0.0
+        )
         self._begin(stage, steps, done)
         for reward, seconds in self_critical_epochs(self.model, self.examples, self.language, options, done):
             cider = self._validation_cider(stepper)
@@ -134,7 +145,11 @@ class Trainer:
 
     def _begin(self, options: Options, steps: int, done: int) -> None:
         """Set up a stage, of which `done` epochs are in the checkpoint."""
-        schedule(self.model, options, steps)
+        optimizer = make_optimizer(options.optimizer, options.lr, options.weight_decay)
+        optimizer.build(self.model.trainable_variables)
+        if isinstance(optimizer, FusedAdamW):
+            optimizer.trapezoid.plan(first=0, steps=steps)
+        self.model.compile(optimizer, options.label_smoothing)
         if done:
             for index, variable in enumerate(self._variables()):
                 variable.assign(self.run.checkpoint[str(index)])
@@ -143,7 +158,8 @@ class Trainer:
         run = self.run
         run.history.append(epoch)
         if best:
-            run.weights, run.best_epoch = get_weights(self.model.decoder), len(run.history)
+            run.weights, run.probe = get_weights(self.model.decoder), probe(self.model.decoder, run)
+            run.best_epoch = len(run.history)
         self._save(
             {str(index): np.array(variable.numpy()) for index, variable in enumerate(self._variables())}
         )
@@ -155,4 +171,5 @@ class Trainer:
 
     def _variables(self) -> list[keras.Variable]:
         """All that training changes: the weights, the dropout's seeds and the optimizer's state."""
-        return [*self.model.decoder.variables, *self.model.optimizer.variables]
+        state = [variable for variable in self.model.optimizer.variables if variable.name != "learning_rate"]
+        return [*self.model.decoder.variables, *state]

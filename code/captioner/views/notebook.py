@@ -15,8 +15,8 @@ from captioner.storage.corpus import Corpus
 from captioner.storage.run import Run, is_run
 from captioner.views.cards import Card, encode_one, render
 from captioner.views.comparison import Table
-from captioner.views.figures import encoded
 from captioner.views.photos import SHOWN_SIDE, Album
+from captioner.views.rendering import as_png
 
 
 def checkpoint_for(usual: Path, corpus: Corpus, is_demo: bool) -> Path:
@@ -63,4 +63,4 @@ def sheets(*tables: Table) -> HTML:
 
 
 def picture(figure: Figure) -> Image:
-    return Image(encoded(figure))
+    return Image(as_png(figure))

@@ -68,7 +68,7 @@ def _record(one: Assessment, study: Study) -> dict[str, Any]:
         name=one.name, folder=str(one.folder), encoder=one.run.encoder, parameters=one.run.parameters
     )
     record |= dict(data=summary.dataset_name(one), seconds=one.seconds)
-    record |= dict(options=asdict(one.run.options), decoding=asdict(one.search))
+    record |= dict(options=one.run.options.as_dict(), decoding=asdict(one.search))
     record |= one.evaluation.summary() | {"intervals": one.intervals}
     if study.temperatures:
         record["sampling"] = {str(t or "greedy"): one.sampled(t).values for t in (None, *study.temperatures)}

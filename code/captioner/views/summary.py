@@ -6,13 +6,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from captioner.data.dataset import SPLITS, Origin, Photo
 from captioner.data.demo import COLOURS, THINGS
 from captioner.metrics import NAMES, paired_bootstrap
 from captioner.options.declare import flag
-from captioner.options.training import foreign_options
 from captioner.pipeline.assessment import Assessment
 from captioner.storage.shard import digest
 from captioner.views.tables import score_text
@@ -118,11 +116,7 @@ def data_facts(one: Assessment) -> Facts:
 
 def option_facts(one: Assessment) -> Facts:
     run = one.run
-    options: dict[str, Any] = {
-        name: value
-        for name, value in asdict(run.options).items()
-        if value != "" and name not in foreign_options(run.options.type)
-    }
+    options = run.used_options()
     for name in options.keys() & {"init_from", "word_vectors"}:
         options[name] = Path(options[name]).name
     facts = {

@@ -1,0 +1,11 @@
+"""`code/transformer.py`, under a name that cannot clash with a user's module."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from captioner.course import load
+
+if TYPE_CHECKING:
+    from transformer import *  # noqa: F403
+else:
+    sys.modules[__name__] = load("transformer")
