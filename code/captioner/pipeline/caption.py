@@ -19,13 +19,14 @@ from captioner.decoding.stepper import FunctionStepper
 from captioner.encoders import Encoder, encoder_for
 from captioner.errors import CaptionerError
 from captioner.options.decoding import DecodeOptions, chosen_search
-from captioner.runtime.graphs import cached_graph
+from captioner.runtime.graphs import Precision, cached_graph
+from captioner.runtime.hardware import has_eight_bit, has_vnni
 from captioner.runtime.parallel import Item, Result, parallel_map
 from captioner.storage.corpus import decoder_input
 from captioner.storage.run import Run
 from captioner.storage.store import Features
 
-HYPOTHESES_TOGETHER = 300  # more would leave the processor's cache, and fewer would wait on Python
+HYPOTHESES_TOGETHER = 450  # more would leave the processor's cache, and fewer would wait on Python
 MOST_IMAGES_TOGETHER = 32
 
 ImageLike = ImageSource | np.ndarray
@@ -175,7 +176,7 @@ def graph_stepper(run: Run) -> FunctionStepper:
     key = run.decoder_identity
     return FunctionStepper(
         cached_graph(f"start {key}", lambda: trace("start")),
-        cached_graph(f"step {key}", lambda: trace("step")),
+        cached_graph(f"step {key}", lambda: trace("step"), Precision(dynamic=has_eight_bit() and has_vnni())),
     )
 
 

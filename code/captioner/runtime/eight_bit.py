@@ -1,8 +1,6 @@
-"""Static eight-bit quantization of an OpenVINO model's convolutions and dense layers.
+"""Eight-bit quantization of an OpenVINO model's convolutions and dense layers.
 
-A layer's input is rounded to 256 levels, over a range of its own for each channel. Those scales move into the
-weights, as in SmoothQuant (Xiao et al., 2023), which are rounded too. The bias then cancels the mean
-error. Everything between the layers stays in floating point.
+Everything between those layers stays in floating point.
 """
 
 import hashlib
@@ -16,6 +14,7 @@ from captioner.runtime.engine import ops, ov
 STEPS = 255  # between the 256 levels of an input
 LARGEST_WEIGHT = 127
 LARGEST_PAIR = 127  # rounding may add 1, and 255 * 128 still fits in 16 bits
+LARGE_LAYER = 256 * 256  # weights. Rounding a smaller one saves no time
 UNIT = 1 / 16  # of a rounded input. Any but 1 will do, which OpenVINO would not take for a scale
 
 
@@ -37,7 +36,7 @@ class Layer:
         self.weights = (
             weights if self.is_convolution or node.get_transpose_b() else weights.T
         )  # (out, in, ...)
-        self.channel_axis = 1 if self.is_convolution else len(self.input.shape) - 1
+        self.channel_axis = 1 if self.is_convolution else len(self.input.partial_shape) - 1
 
     @property
     def key(self) -> str:
@@ -53,8 +52,20 @@ def layers_of(model: ov.Model) -> list[Layer]:
     return [Layer(node) for node in products if _is_constant(node.input_value(1))]
 
 
-def quantize(model: ov.Model, ranges: Mapping[str, np.ndarray], vnni: bool) -> None:
-    """Quantize the layers whose keys are in `ranges`. Each must be followed by its bias."""
+def quantize_dynamically(model: ov.Model) -> None:
+    """Round the weights of large dense layers. With VNNI, OpenVINO then rounds each input row as it comes."""
+    for layer in layers_of(model):
+        if layer.weights.ndim == 2 and layer.weights.size >= LARGE_LAYER:
+            _set_weights(layer, *_rounded_weights(layer.weights[:, :, None], vnni=True))
+    model.validate_nodes_and_infer_types()
+
+
+def quantize_statically(model: ov.Model, ranges: Mapping[str, np.ndarray], vnni: bool) -> None:
+    """Quantize the layers whose keys are in `ranges`, each of which must be followed by its bias.
+
+    An input is rounded over a fixed range for each channel. Those scales move into the weights, as in
+    SmoothQuant (Xiao et al., 2023), which are rounded too. The bias then cancels the mean error.
+    """
     rounded_inputs: dict[ov.Output, ov.Output] = {}  # layers that read one tensor share its rounding
     for layer in layers_of(model):
         if (stored := ranges.get(layer.key)) is None:

@@ -14,7 +14,7 @@ import safetensors.numpy
 
 from captioner.files import cache_dir
 from captioner.runtime.conversion import RESULT, Trace, convert, traced, verify
-from captioner.runtime.eight_bit import quantize
+from captioner.runtime.eight_bit import quantize_dynamically, quantize_statically
 from captioner.runtime.engine import core, ov
 from captioner.runtime.graph_cache import cached
 from captioner.runtime.hardware import core_count, cpu_flags, has_vnni
@@ -33,6 +33,7 @@ class Precision:
 
     bfloat16: bool = False
     ranges: Path | None = None  # the layers that have a range in this file compute in eight bits
+    dynamic: bool = False  # large dense layers compute in eight bits, with no need of ranges
 
 
 FLOAT32 = Precision()
@@ -78,6 +79,7 @@ def cached_graph(key: str, trace: Trace, precision: Precision = FLOAT32, folder:
     """The graph that `key` stands for. `trace` is called only if the cache's `folder` has no sound copy."""
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if precision.bfloat16 else "f32",
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 64 * precision.dynamic,  # inputs that share a scale
         "ENABLE_CPU_PINNING": False,
     }
     machine = (ov.__version__, platform.machine(), sorted(cpu_flags()))
@@ -91,10 +93,13 @@ def _compile(trace: Trace, precision: Precision, settings: dict[str, Any]) -> me
     function, _variables = traced(trace)
     model = convert(function)
     if precision.ranges:
-        quantize(model, safetensors.numpy.load_file(precision.ranges), has_vnni())
+        quantize_statically(model, safetensors.numpy.load_file(precision.ranges), has_vnni())
     compiled = core().compile_model(model, "CPU", settings)
-    if precision == FLOAT32:
+    if not (precision.ranges or precision.bfloat16):
         verify(compiled, function)
+    if precision.dynamic:  # only now, so that the check above need not allow for rounding
+        quantize_dynamically(model)
+        compiled = core().compile_model(model, "CPU", settings)
     exported = io.BytesIO()
     compiled.export_model(exported)
     return exported.getbuffer()
