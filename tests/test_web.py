@@ -6,14 +6,13 @@ import re
 import socket
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from captioner import Captioner
-from captioner.options.decoding import DecodeOptions
+from captioner.options.decoding import USED_BY
 from captioner.views.web import METHODS, create_app
 from serving import post, served
 
@@ -92,14 +91,13 @@ def test_a_card_has_alternatives_and_a_shade_for_each_word(client, models, photo
     assert 0 <= card["confidence"] <= 1
 
 
-def test_a_method_that_has_no_temperature_ignores_it(client, models, photos):
-    answer = client.post("/api/caption", data=form(photos[0], decode="beam", temperature="2"))
+def test_a_method_ignores_the_fields_that_it_does_not_use(client, models, photos):
+    answer = client.post("/api/caption", data=form(photos[0], decode="beam", temperature="2", seed="3"))
     assert answer.json == {"caption": models["first"].caption(photos[0], decode="beam")}
 
 
 def test_every_decoding_method_is_explained():
-    declared = next(field for field in fields(DecodeOptions) if field.name == "decode")
-    assert METHODS.keys() == set(declared.metadata["choices"])
+    assert METHODS.keys() == USED_BY.keys()
 
 
 def test_scripts_and_styles_keep_their_types_whatever_the_system_says(client, monkeypatch):

@@ -10,7 +10,7 @@ from captioner.cli.flags import add_options, given_options
 from captioner.console import notice, printable
 from captioner.errors import CaptionerError
 from captioner.locations import existing, find_run
-from captioner.options.decoding import DecodeOptions
+from captioner.options.decoding import DecodeOptions, chosen_search
 
 if TYPE_CHECKING:
     from captioner.pipeline.export import Outcome
@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = given_options(args, DecodeOptions)
+    chosen_search(options)
     for folder in args.model or ():
         find_run(folder)
     if not args.json and not any(path.exists() for path in args.paths):

@@ -15,7 +15,7 @@ from captioner.data.export import Row, csv_file, sidecar_zip
 from captioner.data.folders import LITTER
 from captioner.data.images import IMAGE_SUFFIXES, open_image
 from captioner.errors import CaptionerError
-from captioner.options.decoding import DecodeOptions
+from captioner.options.decoding import USED_BY, DecodeOptions
 from captioner.pipeline.caption import Caption, Captioner, Inputs
 from captioner.views.cards import STATIC, Card, encode_one, render
 from captioner.views.photos import data_url
@@ -33,13 +33,12 @@ METHODS = {  # each decoding method's name on the page, and its line of explanat
     "sample": ("Sample", "Draws words at random. Higher temperatures vary more."),
     "minds-eye": ("Mind's eye", "Draws 100 captions of one length and keeps the best."),
 }
-WITH_TEMPERATURE = ("sample", "minds-eye")
 RULES = dict(  # what the page's scripts need to know
     limit=MAX_UPLOAD,
     tooLarge=TOO_LARGE,
     suffixes=sorted(IMAGE_SUFFIXES),
     litter=LITTER,
-    withTemperature=WITH_TEMPERATURE,
+    withTemperature=[method for method, used in USED_BY.items() if "temperature" in used],
 )
 # Python would ask Windows's registry, which may call a script plain text. Browsers refuse to run that.
 STATIC_TYPES = {".js": "text/javascript", ".css": "text/css"}
@@ -144,8 +143,8 @@ def _choices(models: Mapping[str, Captioner]) -> tuple[Captioner, DecodeOptions]
                 given[key] = kind(request.values[key])
             except ValueError:
                 raise CaptionerError(f"'{key}' takes a number, not '{request.values[key]}'.") from None
-    if "decode" in given and given["decode"] not in WITH_TEMPERATURE:
-        given.pop("temperature", None)  # a form sends its slider whatever the method
+    if (method := given.get("decode")) in USED_BY:  # a form sends every field, whatever the method
+        given = {key: value for key, value in given.items() if key in ("decode", *USED_BY[method])}
     try:
         return models[name], models[name].decode_options(**given)
     except CaptionerError as error:  # it names a flag of the command line, and here that is a field

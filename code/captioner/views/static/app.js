@@ -41,7 +41,7 @@ function drawSummary() {
   byId("count").textContent = [`${photos.length} photo${photos.length === 1 ? "" : "s"}`, ...parts].join(", ");
   byId("retry").hidden = !states.failed;
   byId("tools").hidden = !photos.length;
-  byId("hint").hidden = !results.querySelector(".word");
+  byId("hint").hidden = !photos.some(({ result }) => result?.pieces.some(({ shade }) => shade));
   document.querySelector("header").classList.toggle("compact", photos.length > 0);
 }
 
