@@ -204,6 +204,11 @@ def test_noise_is_not_a_difference():
         paired_bootstrap(even, system([True, True]), "cider")
 
 
+@pytest.mark.parametrize(("ours", "theirs"), [("iki ırmak akıyor", "İki Irmak akıyor"), ("in it", "In It")])
+def test_capitals_are_lowered_as_their_language_does(ours, theirs):
+    assert score([ours], [[theirs]], meteor=False).values["bleu1"] == pytest.approx(100)
+
+
 def test_two_scores_of_zero_are_a_tie():
     references = [["one two three four five"]] * 20
     a, b = (

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from captioner.data.text import is_turkish
 from captioner.errors import CaptionerError
 from captioner.metrics.bleu import bleu, bleu_statistics
 from captioner.metrics.cider import DocumentFrequencies, cider_d
@@ -78,6 +79,9 @@ class Difference(NamedTuple):
 def score(candidates: Sequence[str], references: Sequence[Sequence[str]], meteor: bool = True) -> Scores:
     """Score one raw caption an image against that image's raw references."""
     _check(candidates, references)
+    if is_turkish([reference for group in references for reference in group]):
+        candidates = [text.replace("I", "ı") for text in candidates]
+        references = [[text.replace("I", "ı") for text in group] for group in references]
     words = [tokenize(candidate) for candidate in candidates]
     reference_words = [[tokenize(reference) for reference in group] for group in references]
     token_id = defaultdict[str, int](count().__next__).__getitem__

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import regex
 
-from captioner.data.text import LOOK_ALIKES, UNSPACED
+from captioner.data.text import LOOK_ALIKES, UNSPACED, lower_case
 
 _LETTER = rf"(?:(?!{UNSPACED})[\p{{L}}\p{{M}}\u200c\u200d])"
 _ALNUM = rf"(?:{_LETTER}|\d)"
@@ -46,5 +46,7 @@ def tokenize(text: str) -> list[str]:
 def _split(chunk: str) -> tuple[str, ...]:
     """The tokens of text without spaces. Brackets stay, since the benchmark keeps them."""
     chunk = unicodedata.normalize("NFC", _ENTITY.sub(lambda entity: html.unescape(entity[0]), chunk))
-    tokens = (_SPELLINGS.get(token, token.lower()) for token in _TOKEN.findall(chunk.translate(LOOK_ALIKES)))
+    tokens = (
+        _SPELLINGS.get(token, lower_case(token)) for token in _TOKEN.findall(chunk.translate(LOOK_ALIKES))
+    )
     return tuple(token for token in tokens if not _PUNCTUATION.fullmatch(token))
