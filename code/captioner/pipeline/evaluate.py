@@ -18,7 +18,8 @@ from captioner.pipeline.caption import Caption, Captioner, Inputs, RunLike
 from captioner.pipeline.sources import corpus_of, origin_of
 from captioner.runtime.parallel import Result
 from captioner.storage.corpus import Corpus
-from captioner.storage.seen import has_seen
+from captioner.storage.run import Run
+from captioner.storage.seen import has_seen, knows_only_names
 
 IMAGES_IN_A_CHUNK = 25
 HELD_OUT = "held-out"  # in place of a split: all the photos that the model has not seen
@@ -139,13 +140,20 @@ class Split:
 def _default_split(captioner: Captioner, corpus: Corpus) -> str:
     """The test split, unless this is new data that has none of its own. Drawing one would waste the rest."""
     given = {photo.split for photo in corpus.photos if photo.split_given}
-    is_own_data = any(run.origin and run.origin.fingerprint == corpus.fingerprint for run in captioner.runs)
-    if is_own_data or "test" in given:
+    if "test" in given or any(_is_own_data(run, corpus) for run in captioner.runs):
         return "test"
     if "val" in given:
         notice(f"{corpus.path} has no test split, so its val split is scored.")
         return "val"
     return HELD_OUT
+
+
+def _is_own_data(run: Run, corpus: Corpus) -> bool:
+    """A run that knows only names cannot tell which photos of its edited dataset are new."""
+    if not run.origin:
+        return False
+    is_edited = knows_only_names(run.statistics) and Path(run.origin.path) == corpus.path
+    return is_edited or run.origin.fingerprint == corpus.fingerprint
 
 
 def evaluate(

@@ -56,16 +56,13 @@ class Corpus(ABC):
         return np.flatnonzero([photo.split == name for photo in self.photos])
 
     def split(self, name: str) -> np.ndarray:
-        """The indices of the photos of a split that count: not those that an earlier split holds too."""
+        """The indices of the photos of a split that count. A store leaves out copies from earlier splits."""
         images = self.members(name)
         if not len(images):
-            raise CaptionerError(f"The {name} split of {self.path} is empty. Add photos to it.")
+            given = name == "train" and any(photo.split_given for photo in self.photos)
+            remedy = ", or ignore the dataset's splits with --split-column none" if given else ""
+            raise CaptionerError(f"The {name} split of {self.path} is empty. Add photos to it{remedy}.")
         return images
-
-    def marks(self, images: np.ndarray) -> np.ndarray:
-        from captioner.storage.seen import _name_hashes
-
-        return _name_hashes([self.photos[image] for image in images])
 
     def raw_captions(self, images: np.ndarray) -> list[tuple[str, ...]]:
         return [self.photos[image].captions for image in images]
@@ -162,7 +159,7 @@ class CourseCorpus(Corpus):
             splits = [split] * (count - aside) + ["val"] * aside
             self.photos += map(Photo, map(Path, paths), splits, map(tuple, texts), names)
             self._rows += rows
-            self._fingerprints += getattr(data, f"{split}_fingerprints", None) or [""] * count
+            self._fingerprints += getattr(data, f"{split}_fingerprints") or [""] * count
 
     @cached_property
     def fingerprint(self) -> str:

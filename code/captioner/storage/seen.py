@@ -53,6 +53,11 @@ def has_seen(statistics: Statistics, split: str, corpus: Corpus, images: np.ndar
     return seen
 
 
+def knows_only_names(statistics: Statistics) -> bool:
+    """Whether some training photos would go unrecognised under other captions."""
+    return "photos" in statistics
+
+
 def _name_hashes(photos: Sequence[Photo]) -> np.ndarray:
     """Of each photo's file name and one caption, which survive another split of the same dataset."""
     texts = (
