@@ -57,6 +57,7 @@ def test_every_run_meets_every_point_of_the_grid(study, encoding):
         pytest.param("a = " + "[" * 5000 + "]" * 5000, "nested too deeply", id="deep list"),
         pytest.param(f"[grid]\nseed = {[*range(999)]}\nepochs = {[*range(999)]}", "998,001 runs", id="huge"),
         ('[[run]]\nname = "a"\ncaption_column = "text"', "at the top"),
+        ('[evaluate]\ndecode = "beam"\ntemperature = 5', "--temperature"),
         ("[evaluate]\nshortlist = 0", "needs retrieval"),
         ("epoch = 2", "Try 'epochs'"),
         ("[grid]\nseed = 1", "list of values"),
@@ -151,7 +152,7 @@ def test_the_dataset_flags_and_keys_choose_the_captions(command, study, scenes, 
 
 def test_a_sweep_resumes_skips_and_reports(command, study, store, tmp_path, monkeypatch):
     output, save = tmp_path / "out", Run.save
-    path = study(TINY + '[evaluate]\ndecode = "greedy"\ntemperatures = [1]\nretrieval = true')
+    path = study(TINY + '[evaluate]\ndecode = "greedy"\nseed = 3\ntemperatures = [1]\nretrieval = true')
 
     def save_and_stop(run, folder):
         save(run, folder)

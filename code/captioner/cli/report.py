@@ -11,6 +11,7 @@ from captioner.locations import DATA, existing, find_run
 from captioner.options.declare import check, flag
 from captioner.options.decoding import DecodeOptions, RetrievalOptions
 from captioner.outputs import check_output
+from captioner.pipeline.study import check_decoding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +41,7 @@ def run(args: argparse.Namespace) -> None:
     ranking = given_options(args, RetrievalOptions)
     if ranking and not args.retrieval:
         raise CaptionerError(f"{flag(min(ranking))} needs --retrieval.")
+    check_decoding(options)
     for temperature in args.temperatures:
         check(DecodeOptions, {"temperature": temperature})
     for folder in args.runs:

@@ -66,7 +66,9 @@ class Assessment:
 
     @property
     def search(self) -> DecodeOptions:
-        return self.split.captioner.decode_options(**self.decoding)
+        given = dict(self.decoding)
+        seed = given.pop("seed", DecodeOptions.seed)  # a search without chance refuses it; `sampled` needs it
+        return replace(self.split.captioner.decode_options(**given), seed=seed)
 
     @property
     def seconds(self) -> float:

@@ -14,7 +14,7 @@ from captioner.data.text import read_text
 from captioner.errors import CaptionerError
 from captioner.locations import existing
 from captioner.options.declare import check
-from captioner.options.decoding import DecodeOptions, RetrievalOptions
+from captioner.options.decoding import DecodeOptions, RetrievalOptions, chosen_search
 from captioner.options.training import ENCODER_NAMES, check_training_options
 
 DATASET_KEYS = ("images", *CHOICE_NAMES)
@@ -60,11 +60,17 @@ def read_study(path: Path) -> Study:
             if ranking and not retrieval:
                 raise CaptionerError(f"'{min(ranking)}' needs retrieval = true.")
             check(RetrievalOptions, ranking)
-            check(DecodeOptions, decoding)
+            check_decoding(decoding)
             for temperature in temperatures:
                 check(DecodeOptions, {"temperature": temperature})
         trials = _trials(shared, grid, runs, path.stem)
         return Study(title, trials, decoding, temperatures, retrieval, ranking, choices)
+
+
+def check_decoding(given: Mapping[str, Any]) -> None:
+    """Refuse an option that the search would ignore, but for the seed: every report samples too."""
+    check(DecodeOptions, given)
+    chosen_search({name: value for name, value in given.items() if name != "seed"})
 
 
 def _parse(text: str) -> dict[str, Any]:

@@ -69,7 +69,8 @@ def write_report(
     if scored:
         sampled, temperatures = (scored, temperatures) if temperatures else (scored[:1], TEMPERATURES)
         sampling = figures.bleu_by_temperature(sampled, temperatures)
-        plates["sampling"] = [Plate("temperature", sampling, "BLEU of one sampled caption for each image.")]
+        text = f"BLEU of one sampled caption for each image, with --seed {sampled[0].search.seed}."
+        plates["sampling"] = [Plate("temperature", sampling, text)]
         plates["inside"] = list(_insides(summary.best_first(scored)))
         scores = comparison.tables(scored, retrieval=retrieval)
         tables["scores"] = [scores[0], comparison.likelihood_table(scored), *scores[1:]]

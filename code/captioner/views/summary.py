@@ -110,7 +110,7 @@ def data_facts(one: Assessment) -> Facts:
         "Tested on": _source(one.origin, _limit_of(one)),
         "Scored": counted(len(one.split.photos), "image"),
         "Left out": "; ".join(reasons) or "none",
-        **{flag(name): str(value) for name, value in asdict(one.search).items()},
+        **{flag(name): str(value) for name, value in one.search.used().items()},
     }
 
 
