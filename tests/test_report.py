@@ -25,10 +25,11 @@ from captioner.views.comparison import Table, differences_table
 from captioner.views.photos import Album
 from captioner.views.report import is_our_figure, is_our_page, write_report
 from captioner.views.summary import caveats, data_facts, headline
-from test_browser import CHROMIUM, OFFLINE
+from test_browser import OFFLINE
 
 NAME = "[bold]$_{$ & " + "W" * 42  # 55 letters, with no place to break a line
 MARKUP = "<script>"
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +75,6 @@ def test_the_report_holds_everything_and_keeps_names_as_text(report, transformer
     }
 
 
-@pytest.mark.xfail
 def test_the_report_names_its_data_its_terms_and_only_the_settings_that_were_used(report):
     page = report.read_text(encoding="utf-8")
     assert "test images of the demo set" in page and "say nothing about real photos" in page
@@ -187,11 +187,12 @@ def test_a_run_whose_data_has_gone_keeps_its_options_and_curves(command, rnn_run
     assert "is not scored" in page and "--hidden-size" in page and page.count("<figure>") == 1
 
 
-def test_photos_come_from_a_data_p_if_their_files_have_gone(rnn_run, data_p, tmp_path):
+def test_photos_come_from_a_data_p_if_their_files_have_gone(data_p, tmp_path):
     data = pickle.loads(data_p.read_bytes())
     data["test_paths"], data["test_images"] = ["gone"] * len(data["test_paths"]), data["test_images"][:2]
     (tmp_path / "data.p").write_bytes(pickle.dumps(data))
-    album = Album(Split.open(rnn_run, tmp_path / "data.p"))
+    run = captioner.train(tmp_path / "data.p", tmp_path / "run", type="rnn", hidden_size=8, epochs=1)
+    album = Album(Split.open(run))
     assert np.array_equal(album.photo(1), data["test_images"][1])
     assert album.photo(2) is None
 

@@ -52,7 +52,7 @@ def test_every_run_meets_every_point_of_the_grid(study, encoding):
     [
         ("", "no study"),
         ("type = rnn", "line 1"),
-        pytest.param("epochs = " + "9" * 400, "--epochs", id="long number", marks=pytest.mark.xfail),
+        pytest.param("epochs = " + "9" * 400, "--epochs", id="long number"),
         pytest.param("epochs = " + "9" * 5000, "too long", id="longer number"),
         pytest.param("a = " + "[" * 5000 + "]" * 5000, "nested too deeply", id="deep list"),
         pytest.param(f"[grid]\nseed = {[*range(999)]}\nepochs = {[*range(999)]}", "998,001 runs", id="huge"),
@@ -104,6 +104,14 @@ def test_a_changed_file_of_word_vectors_makes_a_new_run(study, store, tmp_path):
     assert folders[0] == folders[2] != folders[1]
 
 
+def test_an_edit_to_the_courses_files_makes_a_new_run(study, store, tmp_path, monkeypatch):
+    folders = []
+    for code in ("as shipped", "edited", "as shipped"):
+        monkeypatch.setattr("captioner.pipeline.sweep.source_digest", lambda *_, code=code: code)
+        folders += [job.folder for job in Planner(store, tmp_path, {}).plan(read_study(study(TINY)).trials)]
+    assert folders[0] == folders[2] != folders[1]
+
+
 @pytest.mark.parametrize("name", ["study.md", "study.json", "study.html"])
 def test_other_peoples_files_are_not_replaced(command, study, store, tmp_path, name):
     (tmp_path / name).write_text('{"title": "Mine", "runs": []}')
@@ -132,7 +140,6 @@ def test_the_first_releases_table_is_ours_until_someone_writes_in_it(tmp_path):
         assert is_our_markdown(tmp_path / "study.md") == is_ours
 
 
-@pytest.mark.xfail
 def test_the_dataset_flags_and_keys_choose_the_captions(command, study, scenes, tmp_path):
     rows = [f"scene_{number:03}.jpg,rouge,red" for number in range(10)]
     (tmp_path / "table.csv").write_text("\n".join(["photo,french,english", *rows]))

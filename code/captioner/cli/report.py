@@ -11,7 +11,6 @@ from captioner.locations import DATA, existing, find_run
 from captioner.options.declare import check, flag
 from captioner.options.decoding import DecodeOptions, RetrievalOptions
 from captioner.outputs import check_output
-from captioner.pipeline.study import check_decoding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +40,6 @@ def run(args: argparse.Namespace) -> None:
     ranking = given_options(args, RetrievalOptions)
     if ranking and not args.retrieval:
         raise CaptionerError(f"{flag(min(ranking))} needs --retrieval.")
-    check_decoding(options)
     for temperature in args.temperatures:
         check(DecodeOptions, {"temperature": temperature})
     for folder in args.runs:
@@ -52,10 +50,12 @@ def run(args: argparse.Namespace) -> None:
         raise CaptionerError(f"-o names the page to write, such as report.html, not {args.output}.")
 
     from captioner.pipeline.assessment import assess
+    from captioner.pipeline.study import check_decoding
     from captioner.storage.run import Run
     from captioner.views.report import figure_files, is_our_figure, is_our_page, write_report
     from captioner.views.summary import caveats
 
+    check_decoding(options)
     check_output(args.output, is_our_page, args.overwrite, inputs=[args.data] if args.data else [])
     if args.figures:
         for path in figure_files(args.figures, {Run.open(folder).options.type for folder in args.runs}):

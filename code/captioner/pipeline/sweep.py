@@ -11,17 +11,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from captioner import course
 from captioner.console import notice
 from captioner.data.dataset import SPLITS, Origin
 from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
-from captioner.files import check_writable
+from captioner.files import atomic_file, check_writable
 from captioner.options.training import Options
 from captioner.pipeline.assessment import Assessment
 from captioner.pipeline.evaluate import Split
 from captioner.pipeline.sources import DEFAULT_ENCODER, files_of, open_corpus, origin_of
 from captioner.pipeline.study import Study, Trial, blaming
 from captioner.pipeline.train import train
+from captioner.runtime.source import source_digest
 from captioner.storage.corpus import Corpus
 from captioner.storage.run import Run, is_run
 from captioner.storage.shard import digest
@@ -29,6 +31,7 @@ from captioner.storage.store import is_store
 from captioner.training.recipes import choose_options
 
 LONGEST_NAME = 40
+COURSE_FILES = ("layers.py", "transformer.py", "model.py")  # which students edit, and our decoders build on
 
 
 class Job(NamedTuple):
@@ -110,7 +113,8 @@ class Planner:
         inputs = [corpus.fingerprint, parent and parent.folder.parts[-2:]]
         if options.word_vectors not in ("", "captions"):
             inputs.append(self._file_digest(Path(options.word_vectors)))
-        folder = self._folder(self.output / "runs" / f"{encoder}-{digest(inputs)[:8]}", trial, options)
+        group = _for_this_code(self.output / "runs" / f"{encoder}-{digest(inputs)[:8]}")
+        folder = self._folder(group, trial, options)
         planned = dict(lr=options.lr, epochs=options.epochs) if parent else dict(encoder=trial.encoder)
         return Job(trial, origin, folder, options, trial.options | self.dataset_choices | start | planned)
 
@@ -141,6 +145,18 @@ class Planner:
             self._groups[group] = {replace(own, init_from=""): folder for folder, own in saved.items()}
         name = "-".join(re.findall(r"[a-z0-9_.]+", trial.name.lower()))[:LONGEST_NAME].strip(".") or "run"
         return self._groups[group].setdefault(options, group / f"{name}-{digest(options.as_dict())[:6]}")
+
+
+def _for_this_code(group: Path) -> Path:
+    """`group` belongs to the course files that first used it. After an edit, runs go beside it.
+
+    It is a note and no part of the name, so that the runs of release 0.1.0, which kept none, are found.
+    """
+    code, note = source_digest(*(course.FOLDER / name for name in COURSE_FILES)), group / "code-digest"
+    if not note.exists():
+        with atomic_file(note) as scratch:
+            scratch.write_text(code)
+    return group if note.read_bytes() == code.encode() else group.with_name(f"{group.name}-{code[:6]}")
 
 
 def _file_digest(path: Path) -> str:

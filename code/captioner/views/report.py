@@ -143,6 +143,7 @@ def _examples(one: Assessment) -> Examples:
 
 def _insides(ranked: Sequence[Assessment]) -> Iterator[Plate]:
     """What the best run of each type of decoder did for its best caption."""
+    ranked = [one for one in ranked if one.run.has_steps]  # a student's own decoder shows nothing of itself
     for kind in dict.fromkeys(one.run.options.type for one in ranked):
         one = next(one for one in ranked if one.run.options.type == kind)
         album = Album(one.split)
