@@ -9,10 +9,7 @@ from urllib.parse import unquote
 from captioner.data.images import IMAGE_SUFFIXES
 
 SUFFIX = "(?:" + "|".join(map(re.escape, sorted(IMAGE_SUFFIXES, reverse=True))) + ")"
-CAPTION_NUMBER = re.compile(
-    rf"({SUFFIX}(?:\.\d+)?|^[\w-]{{6,}})(?:#[a-z]+)*#\d+$", re.IGNORECASE
-)  # a.jpg#zh#0
-ENDS_IN_SUFFIX = re.compile(rf".{SUFFIX}$", re.IGNORECASE)
+CAPTION_NUMBER = re.compile(r"(?:[a-z]+#)*\d+")  # after the first `#` of `a.jpg#0` or `a.jpg#zh#0`
 WEB_ADDRESS = ("http://", "https://", "s3://", "gs://")
 LOCAL_ADDRESS = re.compile(r"^(?:file://|/data/local-files/\?d=)")  # the second is Label Studio's
 
@@ -35,15 +32,20 @@ def photo_name(written: str) -> str:
     """A path with `/` between its folders, or a web address without its query."""
     name = written.strip().replace("\\", "/").removeprefix("./")
     if "#" in name:
-        name = CAPTION_NUMBER.sub(r"\1", name)
+        photo, _, number = name.partition("#")
+        if (number.isdigit() or CAPTION_NUMBER.fullmatch(number)) and not photo.endswith(" "):
+            name = photo
+    if ":" not in name and "?" not in name:
+        return name
     if name.startswith(WEB_ADDRESS):
         address = name.partition("?")[0]
-        return unquote(address) if ENDS_IN_SUFFIX.search(address) else name
+        return unquote(address) if without_suffix(address) != address else name
     return unquote(LOCAL_ADDRESS.sub("", name)) if LOCAL_ADDRESS.match(name) else name
 
 
 def has_photo_suffix(written: str) -> bool:
-    return ENDS_IN_SUFFIX.search(photo_name(written)) is not None
+    name = photo_name(written)
+    return without_suffix(name) != name
 
 
 def file_name(name: str) -> str:
@@ -51,7 +53,8 @@ def file_name(name: str) -> str:
 
 
 def without_suffix(name: str) -> str:
-    return name.rpartition(".")[0] if ENDS_IN_SUFFIX.search(name) else name
+    stem, _, suffix = name.rpartition(".")
+    return stem if stem and f".{suffix.lower()}" in IMAGE_SUFFIXES else name
 
 
 def folded(name: str) -> str:

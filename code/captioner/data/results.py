@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from captioner.data.names import photo_name, without_suffix
-from captioner.data.text import MAX_CHARACTERS, MAX_WORDS, read_text, without_markers
+from captioner.data.text import CONTROL_CODES, MAX_CHARACTERS, MAX_WORDS, read_text, without_markers
 from captioner.errors import CaptionerError
 from captioner.files import atomic_file
 
@@ -139,4 +139,4 @@ def _result(entry: object, place: str) -> tuple[ImageId, str]:
         raise CaptionerError(
             f"{place} is over {MAX_WORDS:,} words or {MAX_CHARACTERS:,} characters. Shorten it."
         )
-    return id.strip() if isinstance(id, str) else id, caption
+    return id.strip() if isinstance(id, str) else id, CONTROL_CODES.sub("", caption)

@@ -15,14 +15,18 @@ from captioner.errors import CaptionerError
 
 MAX_WORDS = 1000  # of one caption
 MAX_CHARACTERS = 20 * MAX_WORDS  # for scripts that put no spaces between words
+CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x1b\ufeff]")
 NOT_ASCII = re.compile(r"\w{0,12}[^\x00-\x7f]\w{0,12}")  # with the word around it
 REMEDY = "save it as UTF-8, or use --encoding"
 
 START = r"(?:startseq\b|<\|?(?:s|start|sos|bos|startseq|startoftext)\|?>|\[(?:start|sos|bos|cls)\])"
 END = r"(?:\bendseq|</s>|<\|?(?:e|end|eos|stop|pad|endseq|endoftext)\|?>|\[(?:end|eos|sep|pad)\])"
 MARKERS = re.compile(rf"^(?:\s*{START})+\s*|(?<!\s)(?:\s*{END})+\s*\.?\s*$|^(?:\s*{END})+$", re.IGNORECASE)
-MAY_BE_MARKED = re.compile(r"[<\[]|seq|SEQ|Seq")
-WORD_MARKERS = (("start", "end"), ("sos", "eos"), ("bos", "eos"))  # only where every caption has them
+WORD_MARKERS = (
+    ("start", "end"),
+    ("sos", "eos"),
+    ("bos", "eos"),
+)  # only where they stand around caption after caption
 
 ENTITY = regex.compile(r"&#?\w{1,30};")
 MARKUP = regex.compile(
@@ -114,7 +118,10 @@ def without_markers(captions: Sequence[str]) -> list[str]:
     pairs = {(caption.partition(" ")[0], caption.rpartition(" ")[2]) for caption in captions[:100] if caption}
     if len(pairs) == 1 and (pair := pairs.pop()) in WORD_MARKERS:
         captions = [caption.removeprefix(f"{pair[0]} ").removesuffix(f" {pair[1]}") for caption in captions]
-    return [MARKERS.sub("", caption) if MAY_BE_MARKED.search(caption) else caption for caption in captions]
+    return [
+        MARKERS.sub("", text) if "<" in text or "[" in text or "seq" in text.lower() else text
+        for text in captions
+    ]
 
 
 def is_turkish(texts: Sequence[str]) -> bool:

@@ -10,8 +10,9 @@ from captioner.data.text import is_unspaced
 
 STRING = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
 STRINGS = re.compile(STRING, re.DOTALL)
-# As JSON, Python and NumPy print a list. NumPy puts no commas between the items.
-PRINTED_LIST = re.compile(rf"\[\s*(?:{STRING}\s*,?\s*)*+\]|\((?={STRING},)(?:{STRING},? ?)++\)", re.DOTALL)
+# As JSON, Python, NumPy and PostgreSQL print a list. NumPy puts no commas between the items.
+ITEMS = rf"\s*(?:(?:{STRING}|nan|NaN|None|null)\s*,?\s*)*+"
+PRINTED_LIST = re.compile(rf"\[(?!\w+\]){ITEMS}\]|[({{](?={STRING},){ITEMS}[)}}]", re.DOTALL)
 BROKEN_LIST = re.compile(rf"""\[\s*{STRING},\s*["']""", re.DOTALL)
 NESTED_STARTS = ("[{", '[["', "[['", '{"', "{'")
 TEXT_KEYS = ("raw", "caption", "text", "sentence", "tokens")
@@ -20,9 +21,9 @@ FEWEST_TOKENS = 4  # a list of this many single words is one tokenized caption
 
 def captions_in(value: Any) -> list[str]:
     """Raises ValueError if `value` is neither text nor a list of texts."""
+    if isinstance(value, str):
+        return _from_text(value) if value.lstrip().startswith(("[", "(", "{")) else [value]
     match value:
-        case str():
-            return _from_text(value) if value.lstrip().startswith(("[", "(", "{")) else [value]
         case None:
             return []
         case list() if _is_tokenized(value):

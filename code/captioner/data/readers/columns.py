@@ -7,7 +7,7 @@ chooses among with a flag.
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from captioner.data.names import WEB_ADDRESS, file_name, has_photo_suffix, photo_name, without_suffix
 from captioner.data.readers.captions import captions_in
@@ -30,13 +30,21 @@ FOLDER_NAME = re.compile(r"(image|img|photo|sub)?(folder|dir|directory)(name|pat
 ID_NAME = re.compile(r"imageid|cocoid")
 SPLIT_NAME = re.compile(r"split|set|subset|partition")
 CAPTION_NAMES = (  # the surest first
-    re.compile(r"(image)?captions?\d*"),
+    re.compile(r"(image)?caption(s|text)?\d*"),
     re.compile(r"(image)?(sentence|description|text|alttext|alt|raw|answer|reference)s?\d*"),
     re.compile(r"(image)?(comment|prompt)s?\d*"),
 )
-OTHER_SENTENCES, EMPTY = 2, 3  # the ranks of caption columns that follow the known names
+REMARKS, EMPTY = 2, 3  # the last rank above, which other sentences share, and that of an unfilled column
 SURE, LIKELY, POSSIBLE, UNLIKELY = range(4)  # the ranks of image columns
 NO_SPLITS = "none"  # as the value of --split-column
+
+
+class Fit(NamedTuple):
+    """How well a column fits the captions."""
+
+    rank: int  # its name's place in CAPTION_NAMES
+    is_named: bool  # whether its name suggests captions at all
+    has_sentences: bool
 
 
 def choose_columns(table: Table, request: Request) -> Columns:
@@ -52,15 +60,18 @@ def choose_columns(table: Table, request: Request) -> Columns:
     others = [i for i in others if i != split]
     photo_id = next((i for i in others if ID_NAME.fullmatch(key_of(table.names[i]))), None)
     folder = _folder_column(table, others, image)
-    ranks = {} if captions else _caption_ranks(table, [i for i in others if i not in (photo_id, folder)])
-    captions = captions or _caption_columns(table, ranks)
-    passed_over = tuple(i for i in ranks if i not in captions and ranks[i] != EMPTY)
+    others = [] if captions else [i for i in others if i not in (photo_id, folder)]
+    worded = {i for i in others if _has_words(_texts(table, i))}
+    fits = {i: fit for i in others if (fit := _caption_fit(table, i, is_only_one=worded <= {i}))}
+    captions = captions or _caption_columns(table, fits)
+    passed_over = tuple(i for i, fit in fits.items() if i not in captions and fit.rank != EMPTY)
     return Columns(image, tuple(captions), split, photo_id, folder, passed_over)
 
 
 def key_of(name: str) -> str:
-    """`File Name` and the nested JSON key `data.file_name` both give `filename`."""
-    return re.sub(r"[\W_]", "", re.split(r"\.(?=[^\W\d])", name)[-1]).lower()
+    """`File Name` and the nested key `data.file_name` give `filename`; `Caption #` gives `captionnumber`."""
+    last = re.split(r"\.(?=[^\W\d])", name)[-1]
+    return re.sub(r"[\W_]", "", re.sub(r"#\s*$", "number", last)).lower()
 
 
 def is_image_name(name: str) -> bool:
@@ -161,11 +172,12 @@ def _split_column(table: Table, columns: list[int], wanted: str | None) -> int |
     return best[0] if best else None
 
 
-def _caption_columns(table: Table, ranks: Mapping[int, int]) -> list[int]:
-    best = _best(ranks)
-    has_known_name = any(ranks[i] < OTHER_SENTENCES or is_caption_name(table.names[i]) for i in best)
-    if not best or (table.has_header and not has_known_name):
+def _caption_columns(table: Table, fits: Mapping[int, Fit]) -> list[int]:
+    best = _best({i: fit.rank for i, fit in fits.items()})
+    if not best or (table.has_header and not any(fits[i].is_named for i in best)):
         raise _unknown(table, "of captions", "--caption-column")
+    if fits[best[0]].rank > 0 and not any(fits[i].has_sentences for i in best):  # as a `text` of signs' words
+        best += [i for i, fit in fits.items() if fit.has_sentences]
     # `caption_1` and `caption_2` belong together.
     stems = {key_of(table.names[i]).rstrip("0123456789") or table.names[i] for i in best}
     if len(stems) > 1:
@@ -173,23 +185,38 @@ def _caption_columns(table: Table, ranks: Mapping[int, int]) -> list[int]:
     return best
 
 
-def _caption_ranks(table: Table, columns: list[int]) -> dict[int, int]:
-    """For each column that could hold captions, its name's place in CAPTION_NAMES."""
-    ranks = {}
-    for i in columns:
-        name, cells, texts = table.names[i], table.sample(i), []
-        for cell in cells:
-            try:
-                texts += captions_in(cell)
-            except ValueError:  # a faulty list, which is reported with its line if this column is chosen
-                texts += [cell] if isinstance(cell, str) else []
-        has_words = most(texts, lambda text: re.search(r"[^\W\d_]", text) and not _is_path(text))
-        rank = next((rank for rank, known in enumerate(CAPTION_NAMES) if known.fullmatch(key_of(name))), None)
-        if rank is not None and (has_words or not cells or (texts and len(columns) == 1)):
-            ranks[i] = rank if cells else EMPTY
-        elif has_words and (most(texts, _is_sentence) or not table.has_header):
-            ranks[i] = 1 if re.search("caption|description", name.lower()) else OTHER_SENTENCES
-    return ranks
+def _caption_fit(table: Table, column: int, is_only_one: bool) -> Fit | None:
+    """None for a column of something else, such as numbers, paths or one-word remarks.
+
+    `is_only_one` says that no other column has words.
+    """
+    name, texts = table.names[column], _texts(table, column)
+    has_words = _has_words(texts)
+    has_sentences = has_words and most(texts, _is_sentence)
+    rank = next((rank for rank, known in enumerate(CAPTION_NAMES) if known.fullmatch(key_of(name))), None)
+    if rank is not None and not table.sample(column):
+        return Fit(EMPTY, is_named=True, has_sentences=False)
+    if rank is not None and (has_sentences or (has_words and rank < REMARKS) or (texts and is_only_one)):
+        return Fit(rank, is_named=True, has_sentences=has_sentences)
+    if has_sentences and re.search("caption|description", name.lower()):  # `caption_de`, `blip_caption`
+        return Fit(1, is_named=True, has_sentences=True)
+    if has_sentences or (has_words and not table.has_header):
+        return Fit(REMARKS, is_named=False, has_sentences=has_sentences)
+    return None
+
+
+def _texts(table: Table, column: int) -> list[str]:
+    texts = []
+    for cell in table.sample(column):
+        try:
+            texts += captions_in(cell)
+        except ValueError:  # a faulty list is reported with its line, if its column is chosen
+            texts += [cell] if isinstance(cell, str) else []
+    return texts
+
+
+def _has_words(texts: list[str]) -> bool:
+    return most(texts, lambda text: re.search(r"[^\W\d_]", text) and not _is_path(text))
 
 
 def _is_path(text: str) -> bool:

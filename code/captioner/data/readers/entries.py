@@ -1,6 +1,5 @@
 """What every format is read into: a reading, whose entries are then gathered into one record a photo."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,13 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 from captioner.console import notice
 from captioner.data.dataset import Choices
 from captioner.data.names import photo_name
-from captioner.data.text import MAX_CHARACTERS, MAX_WORDS, without_markers
+from captioner.data.text import CONTROL_CODES, MAX_CHARACTERS, MAX_WORDS, without_markers
 from captioner.errors import CaptionerError
 
 T = TypeVar("T")
 
 SAMPLE_SIZE = 100
-CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x1b\ufeff]")
 
 
 class NotCaptionsError(CaptionerError):
@@ -112,16 +110,18 @@ def gather(reading: Reading) -> list[Record]:
             key = name, split = photo_name(entry.name), part.split or entry.split
             if not name:
                 raise CaptionerError(f"{entry.place}: this caption names no image. Fill in its file name.")
-            if key not in records:
-                records[key] = Record(name, entry.id, entry.place, split, [], part.home)
-            records[key].captions.append(caption)
+            if record := records.get(key):
+                record.captions.append(caption)
+            else:
+                records[key] = Record(name, entry.id, entry.place, split, [caption], part.home)
         gathered += records.values()
     report_skipped("empty caption(s)", empty)
     return gathered
 
 
 def _checked_caption(entry: Entry) -> str:
-    words = CONTROL_CODES.sub("", entry.caption).split(maxsplit=MAX_WORDS)
+    text = entry.caption
+    words = (text if text.isprintable() else CONTROL_CODES.sub("", text)).split(maxsplit=MAX_WORDS)
     caption = " ".join(words)
     if len(words) > MAX_WORDS or len(caption) > MAX_CHARACTERS:
         raise CaptionerError(

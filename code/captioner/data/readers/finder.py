@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,10 +47,10 @@ class PhotoFinder:
     def find(self, record: Record) -> Path | None:
         home = self.root if self.root_given or record.home is None else record.home
         for start in (home,) if home == self.root else (home, self.root):
-            # Path.is_file would raise on a name that is too long.
-            found = [path for base in self.bases(start) if os.path.isfile(path := base / record.name)]  # noqa: PTH113
-            if found:
-                path = _the_one(record, found, is_same=partial(filecmp.cmp, shallow=False))
+            # Plain strings, because making a Path for every try would double the time.
+            tries = (os.path.join(base, record.name) for base in self.bases(start))  # noqa: PTH118
+            if found := list(map(Path, filter(os.path.isfile, tries))):
+                path = _the_one(record, found, _have_same_content)
                 return Path(os.path.normpath(path)) if ".." in record.name else path
         return self._search(record, home) or self._search_upload(record, home)
 
@@ -160,6 +160,10 @@ class PhotoFinder:
                 index[folder, folded(path.name)].append(path)
                 index[folder, folded(path.stem)].append(path)
         return dict(index)
+
+
+def _have_same_content(one: Path, other: Path) -> bool:
+    return filecmp.cmp(one, other, shallow=False)
 
 
 def _the_one(record: Record, found: list[Path], is_same: Callable[[Path, Path], bool]) -> Path:

@@ -76,7 +76,7 @@ def _layout_of_ids(
                 header for header in headers if header.delimiter == delimiter and header.skip <= known[0]
             ]
             named = [header for header in above if _known_names(header) or request.choices.caption_column]
-            return _likeliest(named) if named else Layout(min(names), delimiter, [])
+            return _likeliest(named) if named else Layout(filled[0][0], delimiter, [])
     if headers:
         return _likeliest(headers[::-1])._replace(is_guess=True)
     raise NotCaptionsError(

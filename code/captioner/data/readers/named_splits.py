@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from captioner.console import notice
@@ -55,7 +56,8 @@ class SplitNames:
 def by_folders(photos: list[Photo], root: Path) -> list[Photo] | None:
     """The photos, each in the split of its folder. None if the folders are not splits."""
     names = SplitNames(root)
-    splits = [names.of_folder(photo.path.parent) for photo in photos]
+    of_folder = cache(lambda folder: names.of_folder(Path(folder)))
+    splits = [of_folder(os.path.dirname(photo.path)) for photo in photos]  # noqa: PTH120 - for speed
     found = set(splits)
     is_a_class = found == {"train", ""}  # beside `car` and `bus`
     if found == {""} or is_a_class:

@@ -132,10 +132,12 @@ def _rows_of_columns(document: dict[str, Any]) -> list[Any]:
 
 def _coco(path: Path, annotations: list[Any], images: list[dict[str, Any]]) -> list[Any]:
     """Each annotation, with its photo's file name and split."""
-    first = annotations[0] if annotations and isinstance(annotations[0], dict) else {}
-    if not any(isinstance(value, str) or "caption" in key for key, value in first.items()):
+    sample = {
+        key: value for item in spread(annotations) if isinstance(item, dict) for key, value in item.items()
+    }
+    if not any(isinstance(value, str) or "caption" in key for key, value in sample.items()):
         raise NotCaptionsError(
-            f"{path} has no 'caption' annotations. Their keys are {first_few(list(map(repr, first)), 30)}. "
+            f"{path} has no 'caption' annotations. Their keys are {first_few(list(map(repr, sample)), 30)}. "
             "COCO's captions are in captions_*.json."
         )
     by_id = {str(image.get("id")): image for image in images}
@@ -152,7 +154,7 @@ def _coco(path: Path, annotations: list[Any], images: list[dict[str, Any]]) -> l
 
 def _karpathy(image: dict[str, Any]) -> dict[str, Any]:
     row = {key: value for key, value in image.items() if key not in ("sentids", "imgid")}
-    if are_objects(sentences := image.get("sentences")):
+    if are_objects(sentences := image.get("sentences", [])):
         row["sentences"] = [
             own.get("raw") or " ".join(map(str, own.get("tokens") or ())) for own in sentences
         ]
@@ -162,9 +164,9 @@ def _karpathy(image: dict[str, Any]) -> dict[str, Any]:
 def _table(path: Path, items: Sequence[Any], numbers: list[int], unit: str) -> Table:
     if items and all(isinstance(item, list) for item in items):
         width = max(map(len, items))
-        rows = [item + [None] * (width - len(item)) for item in items]
+        rows = [(*item, *[None] * (width - len(item))) for item in items]
         return Table(path, [str(i + 1) for i in range(width)], rows, numbers, unit, has_header=False)
-    flat = []
+    flat: list[dict[str, Any]] = []
     names: dict[str, Any] = {}  # in order of first appearance
     for number, item in zip(numbers, items, strict=True):
         if not isinstance(item, dict):
@@ -174,4 +176,8 @@ def _table(path: Path, items: Sequence[Any], numbers: list[int], unit: str) -> T
         names |= flat[-1]
     if not names or len(names) > MAX_KEYS:
         raise NotCaptionsError(f"{path} holds no captions.")
-    return Table(path, list(names), [list(map(item.get, names)) for item in flat], numbers, unit, noun="key")
+    spellings = {name.lower(): name for name in reversed(names)}
+    if len(spellings) < len(names) and not any(len({key.lower() for key in row}) < len(row) for row in flat):
+        flat = [{spellings[key.lower()]: value for key, value in row.items()} for row in flat]
+        names = dict.fromkeys(reversed(spellings.values()))
+    return Table(path, list(names), [tuple(map(item.get, names)) for item in flat], numbers, unit, noun="key")

@@ -16,7 +16,7 @@ from captioner.data.readers.entries import (
 )
 from captioner.errors import CaptionerError
 
-USUAL_NAME = re.compile(r"(captions|metadata)\.\w+|results\.csv|dataset_\w+\.json", re.IGNORECASE)
+USUAL_NAME = re.compile(r"(captions|metadata)\.\w+|dataset_\w+\.json", re.IGNORECASE)
 ADD_CAPTIONS = "Add a CSV file with image and caption columns, or a .txt beside each photo."
 
 Refusals = dict[Path, CaptionerError]  # why each other file could not be read

@@ -5,7 +5,7 @@ the two: `"A cat, sitting"` is a quoted cell, while in `"Stop" it says` the quot
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from captioner.errors import CaptionerError
 
 SPACE = " "  # as a delimiter, it parts only the name from the caption
 SPACED_ROW = re.compile(rf"\s*(.+?{SUFFIX}(?:#\w+)*|\S+?)(?::?\s+(?:[-:] +)?|$)(.*)", re.IGNORECASE)
+UNCLOSED = 'a quote (") is never closed. Close or remove it.'
 ALWAYS_QUOTED = ",;"  # scripts write tabs and pipes with no quoting, so there a lone quote is a character
 
 
@@ -25,24 +26,19 @@ class Quoted(str):
 
 def read_rows(path: Path, text: str, delimiter: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
     """The number of each row's first line, and its cells, after the first `skip` lines."""
-    start, number = 0, 1
-    while start < len(text):
-        end = _line_end(text, start)
-        line = text[start:end]
-        lines = 1
-        if number > skip and delimiter == SPACE:
-            yield number, cells_of(line, SPACE)
-        elif number > skip and '"' not in line:
-            yield number, line.split(delimiter)
-        elif number > skip:
-            cells, end = _quoted_row(text, start, delimiter)
-            if cells is None:
-                raise CaptionerError(
-                    f'{path}, line {number}: a quote (") is never closed. Close or remove it.'
-                )
-            yield number, cells
-            lines += text.count("\n", start, end)
-        start, number = end + 1, number + lines
+    start, row_end = 0, -1  # positions in `text`. A quoted cell may take a row over several lines.
+    for number, line in enumerate(text.split("\n"), start=1):
+        if number > skip and start > row_end:
+            if delimiter == SPACE:
+                yield number, cells_of(line, SPACE)
+            elif '"' not in line:
+                yield number, line.split(delimiter)
+            else:
+                cells, row_end = _quoted_row(text, start, delimiter)
+                if cells is None:
+                    raise CaptionerError(f"{path}, line {number}: {UNCLOSED}")
+                yield number, cells
+        start += len(line) + 1
 
 
 def cells_of(line: str, delimiter: str) -> list[str]:
@@ -55,17 +51,12 @@ def cells_of(line: str, delimiter: str) -> list[str]:
     return [match[1], unquoted[0] if len(unquoted) == 1 else match[2]]
 
 
-def trimmed(cells: list[str]) -> list[str]:
+def trimmed(cells: Sequence[str]) -> list[str]:
     """Without the spaces around each, and without empty ones at the end."""
     names = [cell.strip() for cell in cells]
     while names and not names[-1]:
         names.pop()
     return names
-
-
-def _line_end(text: str, start: int) -> int:
-    end = text.find("\n", start)
-    return len(text) if end < 0 else end
 
 
 def _quoted_row(text: str, position: int, delimiter: str) -> tuple[list[str] | None, int]:
@@ -91,7 +82,10 @@ def _quoted_row(text: str, position: int, delimiter: str) -> tuple[list[str] | N
 
 
 def _leaves_quote_open(cell: str, text: str, start: int) -> bool:
-    return cell.lstrip().startswith('"') and text.count('"', start, _line_end(text, start)) % 2 == 1
+    if not cell.lstrip().startswith('"'):
+        return False
+    end = text.find("\n", start)
+    return text.count('"', start, len(text) if end < 0 else end) % 2 == 1
 
 
 @cache

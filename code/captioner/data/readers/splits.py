@@ -7,7 +7,6 @@ Only the bounds on a split's size can move a photo.
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from captioner.data.dataset import SPLITS, Photo
 
@@ -39,7 +38,7 @@ def completed(photos: Sequence[Photo]) -> list[Photo]:
             training = [photo_id for photo_id, its_split in splits.items() if its_split == "train"]
             splits.update(dict.fromkeys(set_aside(training, split), split))
     return [
-        replace(photo, split=splits[photo.id], split_given=splits[photo.id] == photo.split)
+        Photo(photo.path, splits[photo.id], photo.captions, photo.id, splits[photo.id] == photo.split)
         for photo in photos
     ]
 

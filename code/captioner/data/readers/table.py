@@ -16,6 +16,8 @@ SPLIT_CELLS = {"": "", "hold-out": SPLIT_WORDS["holdout"], "held-out": SPLIT_WOR
 # Those of `captioner caption --csv` and `--json`.
 OUR_COLUMNS = {"image", "caption", "confidence"}
 
+Row = tuple[Any, ...]  # the garbage collector passes over tuples of text, which matters for a million
+
 
 class Columns(NamedTuple):
     """Where each thing is in a row."""
@@ -32,7 +34,7 @@ class Columns(NamedTuple):
 class Table:
     path: Path
     names: list[str]
-    rows: list[list[Any]]
+    rows: list[Row]
     numbers: list[int]  # of each row's line or item, for messages
     unit: str = "line"
     noun: str = "column"  # JSON has keys
@@ -74,7 +76,7 @@ class Table:
                 split = (
                     "" if columns.split is None else split_in(row[columns.split], self.names[columns.split])
                 )
-                captions = [text for i in columns.captions for text in captions_in(row[i]) if text.strip()]
+                captions = _captions_of(row, columns)
             except ValueError as error:
                 raise CaptionerError(f"{place}: {error}. Correct or remove this {self.unit}.") from None
             if split is None:
@@ -85,16 +87,17 @@ class Table:
             for caption in captions or [""]:
                 yield Entry(name, caption, place, split, photo_id)
 
-    def _name_and_id(self, row: list[Any], columns: Columns) -> tuple[str, int | str]:
+    def _name_and_id(self, row: Row, columns: Columns) -> tuple[str, int | str]:
         cell = row[columns.image]
         name = name_in(cell)
         if columns.folder is not None and (folder := name_in(row[columns.folder]).strip().rstrip("/\\")):
             name = f"{folder}/{name.strip()}"
         if columns.id is None:
             return name, cell if isinstance(cell, int) else ""
-        given = name_in(row[columns.id]).strip()
-        has_types = self.noun == "key"
-        is_number = isinstance(row[columns.id], int) if has_types else WHOLE_NUMBER.fullmatch(given)
+        if isinstance(photo_id := row[columns.id], int):
+            return name, photo_id
+        given = name_in(photo_id).strip()
+        is_number = self.noun == "column" and WHOLE_NUMBER.fullmatch(given)  # JSON says so itself
         return name, int(given) if is_number else given
 
 
@@ -112,9 +115,9 @@ def split_in(cell: Any, column_name: str) -> str | None:
 
 def name_in(cell: Any) -> str:
     """Raises ValueError if `cell` cannot be a photo's name."""
+    if isinstance(cell, str):
+        return cell
     match cell:
-        case str():
-            return cell
         case None:
             return ""
         case [str(name)]:
@@ -124,6 +127,12 @@ def name_in(cell: Any) -> str:
     raise ValueError(f"expected the name of one photo, but found {cell!r:.60}")
 
 
-def _filled(rows: list[list[Any]], column: int) -> list[Any]:
+def _captions_of(row: Row, columns: Columns) -> list[str]:
+    if len(columns.captions) == 1:
+        return captions_in(row[columns.captions[0]])
+    return [text for i in columns.captions for text in captions_in(row[i]) if text.strip()]
+
+
+def _filled(rows: list[Row], column: int) -> list[Any]:
     cells = (row[column] for row in rows if column < len(row))
     return [cell for cell in cells if cell not in (None, []) and (not isinstance(cell, str) or cell.strip())]
