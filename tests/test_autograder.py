@@ -1,147 +1,276 @@
-"""The autograder passes a correct solution, and names each mistake planted in it."""
+"""The autograder passes every right way to write a part, and names each mistake that is planted in it."""
 
-import os
-import pickle
-import runpy
+import re
 import shutil
-from pathlib import Path
-from types import SimpleNamespace
+from contextlib import contextmanager
 
-import numpy as np
 import pytest
 
-ROOT = Path(__file__).parents[1]
-SOLUTION = ROOT / "tests" / "fixtures" / "solution"
-hw4 = SimpleNamespace(**runpy.run_path(str(ROOT / "hw4_test.py")))
+from captioner.teaching.autograder.checks.checkpoints import Checkpoint
+from captioner.teaching.autograder.grader import Grader
+from captioner.teaching.autograder.parts import PARTS
+from submissions import ROOT, submission, write_data
 
-SCALE = " / keys.shape[2] ** 0.5"
-MASK = "np.triu(np.ones(scores.shape[1:], np.float32), 1)"
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-# (the autograder's test, its arguments): [(right code, wrong code, diagnosis)]
+CODE_PARTS = [part for part in PARTS if not part.endswith("perplexity")]
+SCALE = " / math.sqrt(K.shape[-1])"
+MASK = "key_positions > query_positions"
+SOFTMAX = "return tf.nn.softmax(scores, axis=-1)"
+HEADS = "for head in self.heads]"
+SELF_STEP = "x = self.residual(x, lambda words: self.self_atten(words, words, words), training)"
+CONTEXT = "self.self_context_atten(image, image, words)"
+CONTEXT_STEP = f"x = self.residual(x, lambda words: {CONTEXT}, training)"
+FEED_STEP = "x = self.residual(x, self.ff_layer, training)"
+TABLE = "np.hstack([np.sin(angles), np.cos(angles)])"
+TRAIN_STEP = "self.train_batch, features, inputs, labels, mask"
+APPLY = "self.optimizer.apply(gradients, self.trainable_variables)"
+
+# For each part: (right code, wrong code, diagnosis)
 MISTAKES = {
-    ("attention_matrix", True, 5, 5): [
+    "attention_matrix": [
         (SCALE, "", "scale is missing"),
-        (SCALE, " / keys.shape[2]", "scale is d_k"),
-        (SCALE, " / keys.shape[1] ** 0.5", "number of keys"),
-        ("scores, axis=2", "scores, axis=1", "softmax axis is the queries'"),
-        ("scores, axis=2", "scores * 8**0.5, axis=1", "scale is missing.*; and the softmax axis"),
-        ("if self.use_mask", "if False", "mask is not applied"),
-        (MASK, MASK + ".T", "mask hides earlier keys"),
-        ("np.float32), 1)", "np.float32), 0)", "own position"),
-        ("scores -= 1e9 * " + MASK, f"return tf.nn.softmax(scores) * (1 - {MASK})", "after the softmax"),
-        ("keys, queries = inputs", "queries, keys = inputs", "swapped"),
+        (SCALE, " / K.shape[-1]", "scale is d_k"),
+        (SCALE, " / math.sqrt(K.shape[1])", "number of keys"),
+        ("scores, axis=-1", "scores, axis=1", "softmax axis is the queries'"),
+        ("scores, axis=-1", "scores * 8**0.5, axis=1", "scale is missing.* The softmax axis"),
+        ("if self.use_mask:", "if False:", "mask is not applied"),
+        (MASK, "key_positions < query_positions", "hides earlier keys"),
+        (MASK, "key_positions >= query_positions", "own position"),
+        ("K, Q = map", "Q, K = map", "swapped"),
+        (SOFTMAX, "tf.nn.softmax(scores)", "returns None"),
+        (SOFTMAX, "return tf.nn.softmax(scorse)", r"transformer.py, line \d+: NameError"),
     ],
-    ("attention_matrix", True, 3, 5): [
-        (MASK, "np.triu(np.ones((5, 3)), 1).reshape(3, 5)", "mask is .queries")
+    "attention_head": [
+        ("AttentionMatrix(use_mask=self.use_mask)", "AttentionMatrix()", "is_self_attention"),
+        (
+            "project(inputs_for_values",
+            "project(inputs_for_keys",
+            "inputs_for_keys, inputs_for_keys, inputs_for_q",
+        ),
+        ("inputs_for_queries, self.Q", "inputs_for_queries, self.K", "used twice"),
+        ("((keys, queries)", "((queries, keys)", "swapped"),
     ],
-    ("attention_head", True): [
-        ("AttentionMatrix(self.use_mask)", "AttentionMatrix()", "is_self_attention"),
-        ("inputs_for_values @", "inputs_for_keys @", "from inputs_for_keys, inputs_for_keys, inputs_for_q"),
-        ("@ self.Q", "@ self.K", "matrices K, V, K"),
+    "multi_headed_attention": [
+        ("head_size, use_mask,", "head_size, False,", "do not follow use_mask"),
+        (HEADS, "for head in [self.heads[0]] * 3]", "Only 1 of the three"),
+        ("tf.concat(results, axis=-1)", "tf.concat([sum(results)] * 3, -1)", "do not add them"),
+        ("heads: int = 3, recency", "heads: int = 2, recency", "three separate"),
     ],
-    ("multi_headed_attention", 12, True): [
-        ("// 3, use_mask", "// 3, False", "does not follow use_mask"),
-        ("(self.three, self.one, self.two)", "(self.one, self.one, self.two)", "a head is never used"),
-        ("self.mix(tf.concat(results, 2))", "tf.concat(results, 2)", "no linear layer"),
+    "block_attention": [
+        ("emb_sz, emb_sz, True", "emb_sz, emb_sz, False", "Mask the self-attention"),
+        (
+            "MultiHeadedAttention(emb_sz, False",
+            "MultiHeadedAttention(emb_sz, True",
+            "Do not mask the context",
+        ),
+        (CONTEXT, "self.self_context_atten(words, words, image)", r"takes \(context, context, words\)"),
+        (CONTEXT, "self.self_context_atten(image, image, inputs)", "not the inputs"),
+        (CONTEXT_STEP, "", "attends 1 time"),
     ],
-    ("transformer_block", False): [
-        ("tf.nn.relu(", "(", "ReLU is missing"),
-        ("x + self.ff_layer", "self.ff_layer", "residual around the feed-forward"),
-        ("self.layer_norm(inputs +", "(inputs +", "norm after the self-attention"),
-        ("attention(True)", "attention(False)", "mask the self-attention"),
-        ("attention(False)", "attention(True)", "do not mask the context"),
+    "block_residuals": [
+        (FEED_STEP, "x = self.layer_norm(self.ff_layer(x))", "residual around the feed-forward"),
+        (FEED_STEP, "x = x + self.ff_layer(x)", "norm after the feed-forward"),
+        (FEED_STEP, "", "feed-forward layer is not used"),
+        (FEED_STEP, "x = self.layer_norm(x + self.ff_layer(inputs))", "should read the result"),
+        (SELF_STEP, "x = self.layer_norm(self.self_atten(x, x, x))", "residual around the self-attention"),
+        (SELF_STEP, "x = x + self.self_atten(x, x, x)", "before its norm"),
+        (SELF_STEP, "x = self.layer_norm(x - self.self_atten(x, x, x))", "off by up to"),  # in no list
     ],
-    ("positional_table",): [
-        ("np.sin(angles), np.cos(angles)", "np.cos(angles), np.sin(angles)", "cosines come")
+    "positional_table": [
+        (TABLE, "np.hstack([np.cos(angles), np.sin(angles)])", "cosines come first"),
+        ("/ (depth / 2))\n    angles", "/ depth)\n    angles", "exponent"),
     ],
-    ("positional_encoding",): [
-        (" * self.embed_size**0.5", "", "scale is missing"),
-        (" + self.pos_encoding", "", "positions are not added"),
+    "positional_encoding": [
+        (" * math.sqrt(self.embed_size)", "", "scale is missing"),
+        (" + self.pos_encoding[:length]", "", "positions are not added"),
     ],
-    ("decoder", "RNNDecoder"): [
-        ("Dense(vocab_size)", "Dense(vocab_size, activation='softmax')", "probabilities"),
-        (", initial_state=state", "", "ignores the image"),
+    "rnn_decoder": [
+        (
+            "return self.classifier(layer_norm(outputs)",
+            "return tf.nn.softmax(self.classifier(outputs))  #",
+            "prob",
+        ),
+        ("training)  # (B, D)", "training) * 0", "ignores the image"),
+        ("training)  # (B, D)", "training)[::-1]", "mixes the batch"),
     ],
-    ("decoder", "TransformerDecoder"): [
-        ("attention(True)", "attention(False)", "sees the future"),
-        ("[:, None]", "[::-1, None]", "mixes the batch"),
-        ("self.decoder(self.encoding(captions), context)", "self.encoding(captions) + context", "forgets"),
+    "transformer_decoder": [
+        ("self.decoder(words + image, image, training=training)", "words + image", "forgets"),
+        ("self.encoding(captions)", "self.encoding(tf.roll(captions, -1, 1))", "sees the future"),
+        ("self.encoding(captions)", "self.encoding.embedding(captions)", "your PositionalEncoding"),
     ],
-    ("loss", bool): [
-        ("tf.reduce_sum", "tf.reduce_mean", "mean over the tokens"),
-        ("tf.boolean_mask(losses, mask)", "losses", "mask is ignored"),
-        ("from_logits=True", "from_logits=False", "taken for probabilities"),
+    "loss": [
+        ("tf.reduce_sum(losses *", "tf.reduce_mean(losses *", "mean over all positions"),
+        ("losses * tf.cast(mask, tf.float32)", "losses", "mask is ignored"),
     ],
-    ("accuracy", bool): [
-        ("tf.boolean_mask(hits, mask)", "hits", "mask is ignored"),
-        ("tf.boolean_mask(hits, mask)", "hits * tf.cast(mask, tf.float32)", "divides by all positions"),
-    ],
-    ("training_and_testing", "TransformerDecoder"): [
-        ("self.optimizer.apply(", "(", "does not learn"),
-        ("labels != padding_index", "labels != 0", "compares with 0"),
+    "accuracy": [("tf.reduce_sum(mask))", "float(np.prod(mask.shape)))", "divides by all positions")],
+    "testing": [("averages.perplexity, averages.accuracy", "averages.loss, averages.accuracy", "mean loss")],
+    "training": [
+        (APPLY, "", "never change"),
+        ("objective = (", "objective = -(", "goes up"),
+        (TRAIN_STEP, "self.train_batch, features[::-1], inputs, labels, mask", "wrong images"),
+        (TRAIN_STEP, "self.train_batch, features, labels, labels, mask", "reads the labels"),
+        (TRAIN_STEP, "self.train_batch, features, inputs, inputs, mask", "next words"),
+        ("train_image_features, padding_index,", "train_image_features, 0,", "Padding counts"),
+        ("        return meter.finish()", "            return meter.finish()", "stops early"),
     ],
 }
 
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    for variable in [name for name in os.environ if name.startswith("HW4_")]:
-        monkeypatch.delenv(variable)
-    return shutil.copytree(SOLUTION, tmp_path / "code", ignore=shutil.ignore_patterns("__pycache__"))
-
-
-def add_checkpoints(root, words):
-    """Data, and two models that guess evenly among `words` and so have that perplexity."""
-    rows = np.array([[0, 1, 2, 30, 30]] * 10)
-    data = {"test_captions": rows, "test_image_features": np.zeros((2, 1, 4)), "word2idx": {"<pad>": 30}}
-    (root / "data").mkdir()
-    (root / "data" / "data.p").write_bytes(pickle.dumps(data))
-    for name in ("rnn_model", "transformer_model"):
-        (root / name).mkdir()
-        np.save(root / name / "logits.npy", np.where(np.arange(31) < words, 0.0, -30.0))
-
-
-def test_a_correct_solution_passes_everything(folder, monkeypatch, capsys):
-    add_checkpoints(folder.parent, words=17)
-    monkeypatch.setenv("HW4_CODE", str(folder))
-    assert pytest.main(["-q", "-p", "no:cacheprovider", str(ROOT / "hw4_test.py")]) == pytest.ExitCode.OK
-    assert "skipped" not in capsys.readouterr().out
+# For each part: (our code, code that is as right, the advice that it earns)
+VARIANTS = {
+    "attention_matrix": [
+        (MASK, f"tf.reshape(tf.transpose({MASK.replace('>', '<')}), scores.shape[1:])", "decoder")
+    ],
+    "attention_head": [("self.K", "self.W_k", ""), ("self.attn_mtx", "self.scores", "")],
+    "multi_headed_attention": [
+        ("self.mix(tf.concat(results, axis=-1))", "tf.concat(results[::-1], -1)", "linear layer"),
+    ],
+    "block_residuals": [
+        ("x if self.norm_first else tf.nn.relu(x)", "x", ""),
+        ("norm_first: bool = False", "norm_first: bool = True", "come before"),
+        ("self.layer_norm = layer_norm", "self.layer_norm = tf.keras.layers.LayerNormalization()", ""),
+    ],
+    "positional_table": [
+        ("table[:, :depth]", "table[None]", ""),
+        (TABLE, "np.stack([np.sin(angles), np.cos(angles)], -1).reshape(length, -1)", "alternate"),
+        ("positional_encoding", "waves", ""),
+    ],
+    "training": [("        return meter.finish()", "", ""), ("shuffle=True", "shuffle=False", "")],
+}
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+def cases(table):
+    return [pytest.param(part, *row, id=f"{part}: {row[2]}") for part, rows in table.items() for row in rows]
+
+
+@contextmanager
+def grading(code, **checkpoints):
+    grader = Grader(code, checkpoints)
+    with grader.course.importable():
+        yield grader
+
+
+def verdict_alone(code, part):
+    with grading(code) as grader:
+        grader.verdicts = dict.fromkeys(
+            PARTS[part].uses, grader.course.load("transformer")
+        )  # taken as passed
+        return grader.verdict(part)
+
+
+def failures(code):
+    with grading(code) as grader:
+        return {part: grader.verdict(part) for part in CODE_PARTS if not grader.verdict(part).passed}
+
+
+@pytest.mark.parametrize(("part", "right", "wrong", "diagnosis"), cases(MISTAKES))
+def test_a_planted_mistake_is_named(tmp_path, part, right, wrong, diagnosis):
+    verdict = verdict_alone(submission(tmp_path, (right, wrong)), part)
+    assert verdict.outcome == "failed"
+    assert re.search(diagnosis, verdict.message), verdict.message
+
+
+@pytest.mark.parametrize(("part", "ours", "theirs", "advice"), cases(VARIANTS))
+def test_another_right_way_passes(tmp_path, part, ours, theirs, advice):
+    verdict = verdict_alone(submission(tmp_path, (ours, theirs)), part)
+    assert verdict.passed, verdict.message
+    assert advice in " ".join(verdict.advice)
+
+
+@pytest.mark.parametrize("parts", [["attention_matrix", "loss", "positional_table"], ["attention_head"]])
+def test_a_mistake_costs_no_part_that_calls_it(tmp_path, parts):
+    edits = [MISTAKES[part][-1 if part == "attention_matrix" else 0][:2] for part in parts]
+    assert failures(submission(tmp_path, *edits)).keys() == set(parts)
+
+
+def test_a_file_that_cannot_be_imported_costs_only_its_parts(tmp_path):
+    failed = failures(submission(tmp_path, ("MASKED = ", "MASKED = = ")))
+    assert set(CODE_PARTS) - failed.keys() == {
+        *("loss", "accuracy", "testing", "training", "rnn_decoder", "transformer_decoder")
+    }
+    assert re.match(r"transformer.py, line \d+: SyntaxError", failed["attention_head"].message)
+
+
+@pytest.mark.parametrize("old_code", ["np.NINF", "tf.keras.saving.register_keras_serializable"])
+def test_a_version_problem_is_reported_as_one(tmp_path, old_code):
+    verdict = verdict_alone(
+        submission(tmp_path, ("MASKED = -1e9", f"MASKED = {old_code}")), "attention_matrix"
+    )
+    assert verdict.outcome == "version"
+    assert verdict.message.startswith("Version problem") and len(verdict.message) < 300
+
+
 @pytest.mark.parametrize(
-    ("check", "right", "wrong", "diagnosis"),
+    "borrowing",
     [
-        pytest.param(check, *row, id=f"{check[0]}: {row[2]}")
-        for check, rows in MISTAKES.items()
-        for row in rows
+        "from captioner import course\nglobals().update(vars(course.load(__name__)))",
+        "import importlib.util as u\nspec = u.spec_from_file_location('ours', f'{ROOT}/code/{__name__}.py')\n"
+        "spec.loader.exec_module(ours := u.module_from_spec(spec))\n"
+        "globals().update({k: v for k, v in vars(ours).items() if k[0] != '_'})",
+    ],
+    ids=["by import", "by path"],
+)
+def test_importing_our_solution_earns_nothing(tmp_path, borrowing):
+    code = submission(tmp_path)
+    for name in ("transformer", "decoder", "model"):
+        (code / f"{name}.py").write_text(f"ROOT = {str(ROOT)!r}\n{borrowing}")
+    assert failures(code).keys() == set(CODE_PARTS)
+
+
+def test_a_missing_file_is_not_taken_from_this_project(tmp_path):
+    code = submission(tmp_path)
+    (code / "model.py").unlink()
+    assert verdict_alone(code, "training").message == "There is no model.py."
+
+
+# A checkpoint here is a file of code for the logits, so that the right perplexity is known.
+FAKE_LOADER = """
+import pathlib, tensorflow as tf, decoder, model
+def load_model(args):
+    kind, logits = pathlib.Path(args.chkpt_path, "model.txt").read_text().split(":")
+    class Fixed(model.ImageCaptionModel):
+        def call(self, images, words):
+            ids = tf.one_hot(words, 40)
+            return eval(logits)
+    return Fixed(getattr(decoder, kind)(40, 8, 20))
+"""
+AMONG_19 = "0 * ids - 50 * tf.cast(tf.range(40) >= 19, tf.float32)"
+
+
+def with_checkpoint(root, name, content):
+    code = submission(root)
+    (code / "assignment.py").write_text((code / "assignment.py").read_text() + FAKE_LOADER)
+    (root / name).mkdir()
+    (root / name / "model.txt").write_text(content)
+    write_data(root / "data/data.p")
+    return code
+
+
+@pytest.mark.parametrize(
+    ("kind", "limit", "content", "outcome", "message"),
+    [
+        ("rnn", 20, f"RNNDecoder:{AMONG_19}", "passed", "19.00, within the limit of 20"),
+        ("rnn", 20, f"RNNDecoder:tf.nn.softmax({AMONG_19})", "passed", "19.00"),
+        ("transformer", 18, f"TransformerDecoder:{AMONG_19}", "failed", "19.00, over the limit of 18"),
+        ("transformer", 20, f"RNNDecoder:{AMONG_19}", "failed", "holds no TransformerDecoder"),
+        ("rnn", 20, "RNNDecoder:9 * tf.one_hot(words, 15)", "foreign", "knows 15 words"),
+        ("rnn", 20, "RNNDecoder:9 * tf.roll(ids, -1, 1)", "failed", "sees the words"),
     ],
 )
-def test_a_planted_mistake_is_named(folder, check, right, wrong, diagnosis):
-    (file,) = [file for file in folder.glob("*.py") if right in file.read_text()]
-    file.write_text(file.read_text().replace(right, wrong))
-    with hw4.graded(folder) as course, pytest.raises(pytest.fail.Exception, match=diagnosis) as failure:
-        getattr(hw4, f"test_{check[0]}")(course, *check[1:])
-    assert str(failure.value).count("; and ") == diagnosis.count("; and ")  # and nothing else is blamed
+def test_perplexity(tmp_path, kind, limit, content, outcome, message):
+    code = with_checkpoint(tmp_path, "saved", content)
+    with grading(code, part=Checkpoint(kind, tmp_path / "saved", tmp_path / "data/data.p", limit)) as grader:
+        verdict = grader.verdict("part")
+    assert (verdict.outcome, message in verdict.message) == (outcome, True), verdict.message
 
 
-def test_each_model_has_its_own_perplexity_limit(folder, monkeypatch):
-    with hw4.graded(folder) as course:
-        with pytest.raises(pytest.skip.Exception, match="HW4_RNN_MODEL"):
-            hw4.test_perplexity(course, "rnn")
-        add_checkpoints(folder.parent, words=19)
-        hw4.test_perplexity(course, "rnn")
-        with pytest.raises(pytest.fail.Exception, match=r"19\.00, over the limit of 18"):
-            hw4.test_perplexity(course, "transformer")
-        monkeypatch.setenv("HW4_DATA", "mistyped.p")
-        with pytest.raises(pytest.fail.Exception, match="HW4_DATA names mistyped"):
-            hw4.test_perplexity(course, "rnn")
-
-
-def test_a_missing_file_is_not_taken_from_this_project(folder):
-    (folder / "transformer.py").unlink()
-    with hw4.graded(folder) as course:
-        with pytest.raises(pytest.fail.Exception, match=r"has no transformer\.py"):
-            hw4.test_positional_table(course)
-        with pytest.raises(ModuleNotFoundError, match="transformer"):
-            hw4.test_decoder(course, "TransformerDecoder")
+def test_a_clone_skips_models_of_other_data_unless_they_are_named(tmp_path, monkeypatch, capsys):
+    with_checkpoint(tmp_path, "rnn_model", "RNNDecoder:tf.one_hot(words, 15)")
+    shutil.copy(ROOT / "hw4_test.py", tmp_path / "hw4_clone_test.py")
+    (tmp_path / "code/captioner").symlink_to(ROOT / "code/captioner")
+    arguments = ["-q", "-p", "no:cacheprovider", "-k", "perplexity", str(tmp_path / "hw4_clone_test.py")]
+    assert pytest.main(arguments) == pytest.ExitCode.OK
+    assert "2 skipped" in capsys.readouterr().out
+    monkeypatch.setenv("HW4_RNN_MODEL", str(tmp_path / "rnn_model"))
+    assert pytest.main(arguments) == pytest.ExitCode.TESTS_FAILED
+    assert "knows 15 words" in capsys.readouterr().out

@@ -1,0 +1,1 @@
+"""For teachers: the stencil that a class receives, and the grading of what it hands in."""
