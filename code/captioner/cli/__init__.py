@@ -22,6 +22,8 @@ COMMANDS = (
     "sweep",
     "report",
     "serve",
+    "stencil",
+    "grade",
 )
 
 
