@@ -58,7 +58,9 @@ def sweep(study: Study, data: Path, output: Path) -> Outcome:
             if parent in failed:
                 raise CaptionerError(f"It starts from '{parent}', which failed.")
             run = _finished(job, f"Run {number}/{len(jobs)}, {name}")
-            run = replace(run, origin=job.origin)  # the same data, which may have moved since
+            assert run.origin is not None
+            # The same data, which may have moved since.
+            run.origin = replace(job.origin, fingerprint=run.origin.fingerprint)
             one = Assessment(
                 name,
                 job.folder,
@@ -136,7 +138,7 @@ class Planner:
             raise CaptionerError(f"{data} has no feature grid. Use a store that has one.")
         if trial.options.get("finetune") and corpus.encoder != ENCODERS["resnet50"].identity:
             raise CaptionerError('finetune trains ResNet-50. Start from a run with encoder = "resnet50".')
-        return replace(origin, fingerprint=corpus.fingerprint), corpus
+        return origin, corpus
 
     def _folder(self, group: Path, trial: Trial, options: Options) -> Path:
         """The runs in one `group` folder have the same inputs, and differ in their options alone."""
