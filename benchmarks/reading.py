@@ -53,7 +53,7 @@ def measure(counts: list[int], packages: list[Path]) -> Iterator[list[str]]:
                 yield [
                     path.name,
                     f"{count:,}",
-                    *(f"{float(run.output):.2f} s, {run.gigabytes:.2f} GB" for run in runs),
+                    *(f"{float(run.output):.2f} s" for run in runs),
                 ]
 
 

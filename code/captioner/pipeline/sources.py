@@ -64,7 +64,8 @@ def corpus_of(run: Run, origin: Origin | None = None) -> Corpus:
     corpus = open_corpus(chosen, run.encoder)
     if origin is None and corpus.fingerprint != chosen.fingerprint:
         raise CaptionerError(
-            f"{chosen.path} has changed since the run was trained. To use it anyway, give --data."
+            f"{chosen.path} has changed since the run was trained, or an earlier release read it differently. "
+            "To use it anyway, give --data."
         )
     check_fit(run, corpus)
     return corpus

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from os.path import isfile, join
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,15 +42,15 @@ class PhotoFinder:
 
     def knows(self, name: str) -> bool:
         """Whether any photo has this name, in whatever folder."""
-        is_there = is_photo(Path(name)) and os.path.isfile(self.root / name)  # noqa: PTH113
-        return is_there or ("", folded(file_name(UPLOADED.sub("", name)))) in self._index
+        is_there = is_photo(Path(name)) and isfile(self.root / name)  # noqa: PTH113
+        return is_there or folded(file_name(UPLOADED.sub("", name))) in self._by_name
 
     def find(self, record: Record) -> Path | None:
         home = self.root if self.root_given or record.home is None else record.home
         for start in (home,) if home == self.root else (home, self.root):
-            # Plain strings, because making a Path for every try would double the time.
-            tries = (os.path.join(base, record.name) for base in self.bases(start))  # noqa: PTH118
-            if found := list(map(Path, filter(os.path.isfile, tries))):
+            # Plain strings first, because making a Path for every try is slow.
+            holders = [base for base in self.bases(start) if isfile(join(base, record.name))]  # noqa: PTH113, PTH118
+            if found := [base / record.name for base in holders]:
                 path = _the_one(record, found, _have_same_content)
                 return Path(os.path.normpath(path)) if ".." in record.name else path
         return self._search(record, home) or self._search_upload(record, home)
@@ -72,16 +73,18 @@ class PhotoFinder:
     def _search(self, record: Record, home: Path) -> Path | None:
         """For a name in another case or without its suffix, or a path that starts somewhere else."""
         *folders, name = folded(record.name).split("/")
+        if name not in self._by_name:
+            return None
         folders = [folder for folder in folders if folder not in (".", "..")]
-        found = self._index.get((folders[-1] if folders else "", name), [])
+        found = self._by_folder.get((folders[-1], name), []) if folders else self._by_name[name]
         found = [path for path in found if self._lies_as_written(path, folders, home)]
         if not found and folders and self._folder_says_nothing(record):
-            found = self._index.get(("", name), [])
+            found = self._by_name[name]
             if not record.name.startswith(WEB_ADDRESS):
                 found = [path for path in found if path.parent in self.bases(home)]
         if home != self.root and home in self._folders:
             found = [path for path in found if path.is_relative_to(home)]
-        elif record.split in self._split_folders:
+        elif record.split and record.split in self._split_folders:
             found = [path for path in found if not self._is_in_other_split(path, record.split)]
         found = [path for path in found if path.is_file()]
         # Folders below the nearest photo's own hold thumbnails or backups.
@@ -152,13 +155,21 @@ class PhotoFinder:
         return dict(folders)
 
     @cached_property
-    def _index(self) -> dict[tuple[str, str], list[Path]]:
-        """Photos by their folder's name (or "" for any) and their own, with and without its suffix."""
+    def _by_name(self) -> dict[str, list[Path]]:
+        """Photos by name, with and without the suffix."""
         index = defaultdict(list)
         for path in self._photos:
-            for folder in {"", folded(path.parent.name)}:
-                index[folder, folded(path.name)].append(path)
-                index[folder, folded(path.stem)].append(path)
+            index[name := folded(path.name)].append(path)
+            index[name.rpartition(".")[0]].append(path)
+        return dict(index)
+
+    @cached_property
+    def _by_folder(self) -> dict[tuple[str, str], list[Path]]:
+        """Also by their folder's name, since thousands of folders may each hold a `1.jpg`."""
+        index = defaultdict(list)
+        for name, paths in self._by_name.items():
+            for path in paths:
+                index[folded(path.parts[-2]), name].append(path)
         return dict(index)
 
 

@@ -42,17 +42,11 @@ def find_layout(path: Path, text: str, request: Request) -> Layout:
             if any(map(has_photo_suffix, cells)):
                 above = [header for header in headers if header.delimiter == delimiter]
                 return _likeliest(above) if above else Layout(index, delimiter, [])
-            if _has(cells, flagged.image_column, is_image_name) and _has(
-                cells, flagged.caption_column, is_caption_name
-            ):
+            has_image = _has(cells, flagged.image_column, is_image_name)
+            if has_image and _has(cells, flagged.caption_column, is_caption_name):
                 return Layout(index + 1, delimiter, cells)
-        rest = filter(str.strip, lines[index:])
-        if (
-            first
-            and not first[1]
-            and most(rest, FIRST_DELIMITER.match)
-            and not any(map(_known_names, headers))
-        ):
+        is_spaced = first and not first[1] and most(filter(str.strip, lines[index:]), FIRST_DELIMITER.match)
+        if is_spaced and not any(map(_known_names, headers)):
             return Layout(index, SPACE, [])
         headers += [Layout(index + 1, d, cells) for d, cells in cuts.items() if _could_be_header(cells)]
     return _layout_of_ids(path, lines, delimiters, headers, request)
@@ -68,14 +62,11 @@ def _layout_of_ids(
             index: cells_of(line, delimiter)[0].strip() for index, line in filled if delimiter in line.strip()
         }
         known = [index for index, name in names.items() if request.is_photo_name(name)]
-        is_one_word = (
-            len({names[index] for index in known}) == 1 and names[known[0]].isalpha()
-        )  # "A dog" and a.jpg
+        # A text that begins "A dog" is not about a.jpg.
+        is_one_word = len({names[index] for index in known}) == 1 and names[known[0]].isalpha()
         if known and 2 * len(known) >= len(filled) and not (delimiter == SPACE and is_one_word):
-            above = [
-                header for header in headers if header.delimiter == delimiter and header.skip <= known[0]
-            ]
-            named = [header for header in above if _known_names(header) or request.choices.caption_column]
+            above = [own for own in headers if own.delimiter == delimiter and own.skip <= known[0]]
+            named = [own for own in above if _known_names(own) or request.choices.caption_column]
             return _likeliest(named) if named else Layout(filled[0][0], delimiter, [])
     if headers:
         return _likeliest(headers[::-1])._replace(is_guess=True)

@@ -42,7 +42,7 @@ def beside_photos(
         reading = _reading(f"the {suffix} files beside the photos", folder, kind, choices)
         reading.uncaptioned = [photo for photo in photos if photo not in kind]
         captions = [entry.caption for entry in reading.parts[0].entries if entry.caption]
-        if not most(captions, ONLY_NUMBERS.fullmatch):
+        if captions and not most(captions, ONLY_NUMBERS.fullmatch):
             readings.append(reading)
     return readings, used
 

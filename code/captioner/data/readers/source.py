@@ -19,6 +19,8 @@ CAPTION_FOLDERS = ("annotations", "flickr8k_text")  # these lie beside the photo
 
 
 class Source:
+    """`ids` and `results` are those of the results that are being scored, if any."""
+
     def __init__(
         self,
         path: Path,
@@ -105,9 +107,8 @@ class Source:
         """The files that may list each split's photos."""
         own = set(map(absolute, self.reading.files))
         for folder in dict.fromkeys([self.folder, self.reading.parts[0].home, self.folder / "splits"]):
-            if lists := {
-                path: split for path, split in named_splits.lists_in(folder).items() if path not in own
-            }:
+            lists = {path: split for path, split in named_splits.lists_in(folder).items() if path not in own}
+            if lists:
                 return lists
         return {}
 
