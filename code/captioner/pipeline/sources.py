@@ -64,7 +64,7 @@ def corpus_of(run: Run, origin: Origin | None = None) -> Corpus:
     corpus = open_corpus(chosen, run.encoder)
     if origin is None and corpus.fingerprint != chosen.fingerprint:
         raise CaptionerError(
-            f"{chosen.path} has changed since the run was trained, or an earlier release read it differently. "
+            f"{chosen.path} has changed since the run was trained, or is now read differently. "
             "To use it anyway, give --data."
         )
     check_fit(run, corpus)
