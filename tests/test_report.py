@@ -195,6 +195,7 @@ def test_photos_come_from_a_data_p_if_their_files_have_gone(data_p, tmp_path):
     album = Album(Split.open(run))
     assert np.array_equal(album.photo(1), data["test_images"][1])
     assert album.photo(2) is None
+    assert data_facts(assess([tmp_path / "run"])[0])["Its images"] == "56 train, 8 test"
 
 
 def test_the_output_must_be_a_page(command, rnn_run):

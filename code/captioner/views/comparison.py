@@ -9,7 +9,7 @@ from captioner.console import printable
 from captioner.metrics import NAMES, paired_bootstrap
 from captioner.pipeline.assessment import Assessment
 from captioner.pipeline.evaluate import NOT_COMPARABLE
-from captioner.views.summary import Runs, data_facts, grouped, test_images, verdict
+from captioner.views.summary import Runs, data_facts, grouped, tested_on, verdict
 from captioner.views.tables import NUMERIC, interval_text, score_notes, score_text, text_table
 
 MAIN_SCORES = ("bleu1", "bleu4", "meteor", "cider")
@@ -67,7 +67,7 @@ def tables(runs: Runs, temperatures: Sequence[float] = (), retrieval: bool = Fal
 
 def results_table(runs: Runs) -> Table:
     spread = ", with 95% bootstrap intervals over the images" if runs[0].intervals else ""
-    notes = [f"{test_images(runs[0])}, {runs[0].search.decode} decoding. Scores are times 100{spread}."]
+    notes = [f"{tested_on(runs[0])}, {runs[0].search.decode} decoding. Scores are times 100{spread}."]
     rows = []
     for one in runs:
         result = one.evaluation
@@ -75,7 +75,7 @@ def results_table(runs: Runs) -> Table:
         rows.append([one.name, *(_score_cell(one, key) for key in MAIN_SCORES), *others])
         notes += score_notes(result.scores) + ([] if result.comparable else [NOT_COMPARABLE])
         if not one.tested_like(runs[0]):
-            notes.append(f"The scores of {one.name} do not compare: they are for {test_images(one)}.")
+            notes.append(f"The scores of {one.name} do not compare: they are for {tested_on(one)}.")
         if one.run.vocabulary != runs[0].run.vocabulary:
             notes.append("The vocabularies differ, and perplexities compare only within one vocabulary.")
     header = ["Run", *(NAMES[key] for key in MAIN_SCORES), "Perplexity", "Parameters", "Training (s)"]

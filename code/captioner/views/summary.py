@@ -11,6 +11,7 @@ from captioner.data.demo import COLOURS, THINGS
 from captioner.metrics import NAMES, paired_bootstrap
 from captioner.options.declare import flag
 from captioner.pipeline.assessment import Assessment
+from captioner.storage.corpus import CourseCorpus
 from captioner.storage.shard import digest
 from captioner.views.tables import score_text
 
@@ -29,7 +30,7 @@ def headline(runs: Runs) -> str:
     best, *others = ranked_peers(runs)
     metric, values = best.main_metric, best.evaluation.scores.values
     scores = " and ".join(f"{NAMES[key]} {score_text(values[key])}" for key in (metric, "bleu4"))
-    result = f"{scores} on {test_images(best)}"
+    result = f"{scores} on {tested_on(best)}"
     if not others:
         return f"{best.name} scores {result}."
     verdicts = {one.name: verdict(best, one, metric) for one in others}
@@ -78,7 +79,7 @@ def verdict(one: Assessment, other: Assessment, metric: str) -> str:
     return "better" if delta > 0 else "worse"
 
 
-def test_images(one: Assessment) -> str:
+def tested_on(one: Assessment) -> str:
     return f"{counted(len(one.split.photos), 'test image')} of {dataset_name(one)}"
 
 
@@ -99,6 +100,8 @@ def data_facts(one: Assessment) -> Facts:
     corpus, trained_on = one.split.corpus, one.run.origin
     is_own = trained_on is not None and trained_on.fingerprint == corpus.fingerprint
     sizes = Counter(photo.split for photo in corpus.photos)
+    if isinstance(corpus, CourseCorpus):  # a data.p has no val split; only `captioner train` sets one aside
+        sizes["train"] += sizes.pop("val", 0)
     by_split = ", ".join(f"{sizes[split]:,} {split}" for split in SPLITS if sizes[split])
     left_out = one.split.left_out | {"they could not be read": corpus.skipped}
     reasons = [f"{number:,}, as {reason}" for reason, number in left_out.items() if number]
