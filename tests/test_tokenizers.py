@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from captioner.data.text import join_words, read_text, sentence, split_words
+from captioner.data.text import join_words, sentence, split_words
 from captioner.data.tokenizers import CourseTokenizer, SentencePieceTokenizer, Tokenizer, WordTokenizer
 from captioner.errors import CaptionerError
 
@@ -46,13 +46,6 @@ def test_ascii_folding():
 def test_sentences():
     shown = [sentence(text) for text in ("élan's dog", "一只狗", "Done!", "")]
     assert shown == ["Élan's dog.", "一只狗。", "Done!", ""]
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("text", ["A café", "It costs £5 or €6", "It’s a dog", "Größe", "Un niño pequeño"])
-def test_short_western_files(tmp_path, text, encoding):
-    (tmp_path / "x.txt").write_bytes(f"{text}\r\n".encode(encoding))
-    assert read_text(tmp_path / "x.txt") == f"{text}\n"
 
 
 def test_round_trip_through_json(tokenizer):

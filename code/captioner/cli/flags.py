@@ -25,7 +25,9 @@ def add_flag(group: Any, name: str, field: Field, note: str = "") -> None:
         group.add_argument(name, action=argparse.BooleanOptionalAction, help=text)
     else:
         choices = field.metadata["choices"] or None
-        metavar = None if choices else {int: "N", float: "X", str: "PATH"}[kind]
+        metavar = (
+            None if choices else {int: "N", float: "X", str: "PATH" if name != "--weights" else "X,X"}[kind]
+        )
         group.add_argument(name, type=kind, choices=choices, metavar=metavar, help=text)
 
 

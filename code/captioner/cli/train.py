@@ -11,7 +11,13 @@ from captioner.options.training import ENCODER_NAMES, Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", type=Path, help="a store, a data.p, or a dataset")
+    parser.add_argument(
+        "data",
+        metavar="DATA",
+        type=Path,
+        nargs="+",
+        help="a store, a data.p, or a dataset; several train together",
+    )
     parser.add_argument("-o", "--output", metavar="RUN", type=Path, required=True, help="the folder to write")
     existing_run = parser.add_mutually_exclusive_group()
     existing_run.add_argument(
@@ -26,7 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     given = given_options(args, Options)
-    existing(args.data, DATA)
+    for path in args.data:
+        existing(path, DATA)
     if args.word_vectors not in (None, "", "captions"):
         existing(Path(args.word_vectors), "a word2vec or GloVe file, or the word `captions`")
     if args.init_from:

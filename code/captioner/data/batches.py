@@ -19,7 +19,9 @@ CAPTIONS_IN_A_ROW = 5
 LONGEST_SHARING_A_ROW = 100  # tokens
 MOST_TOKEN_PAIRS = 4_000_000  # in a batch, since attention's memory grows with them
 BATCHES_SORTED_TOGETHER = 16
+IMAGES_READ_TOGETHER = 500
 LENGTH_STEP = 4  # oneDNN compiles and keeps a kernel for every shape that it meets
+SIGNIFICANT_BITS = 3  # of a batch's number of rows, for the same reason: 32, 40, 48, 56, 64, 80 and so on
 
 TokenIds = Sequence[int]  # a caption, from <start> to <end>
 FeatureReader = Callable[[np.ndarray, np.random.Generator | None], np.ndarray]
@@ -59,8 +61,19 @@ class Examples:
         alone = lengths > LONGEST_SHARING_A_ROW
         opens_row = np.flatnonzero((nth % CAPTIONS_IN_A_ROW == 0) | alone | np.roll(alone, 1))
         self.row_images = np.arange(len(captions)).repeat(counts)[opens_row]
+        self.row_captions = np.diff(opens_row, append=len(flat))
         self.row_starts = starts[opens_row]
         self.row_lengths = np.diff(self.row_starts, append=starts[-1])
+
+    def subset(self, images: np.ndarray) -> "Examples":
+        captions = [self.captions[image] for image in images]
+        return Examples(captions, lambda chosen, rng: self.read_features(images[chosen], rng))
+
+    def pooled_vectors(self, chosen: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """The whole-image vectors (n, D) of all the images or the `chosen` ones, a few hundred at a time."""
+        images = np.arange(len(self.captions)) if chosen is None else chosen
+        for begin in range(0, len(images), IMAGES_READ_TOGETHER):
+            yield self.read_features(images[begin : begin + IMAGES_READ_TOGETHER], None)[:, 0].copy()
 
     def batch_count(self, batch_size: int) -> int:
         return sum(1 for _ in self._groups(batch_size))
@@ -80,15 +93,28 @@ class Examples:
         )
 
     def _groups(self, batch_size: int, shuffle: np.random.Generator | None = None) -> Iterator[np.ndarray]:
-        """The rows of each batch."""
-        size = max(1, round(batch_size * len(self.row_images) / self.caption_count))
+        """The rows of each batch. It counts captions, so a photo with five weighs five times one with one."""
         order = shuffle.permutation(len(self.row_images)) if shuffle else np.arange(len(self.row_images))
-        stretch = np.arange(len(order)) // (size * BATCHES_SORTED_TOGETHER)
-        order = order[np.lexsort((self.row_lengths[order], stretch))]
-        begins = np.arange(0, len(order), size)
-        for begin in shuffle.permutation(begins) if shuffle else begins:
-            rows = order[begin : begin + size]
+
+        captions_before = self.row_captions[order].cumsum() - self.row_captions[order]
+        stretches = captions_before // (batch_size * BATCHES_SORTED_TOGETHER)
+        order = order[np.lexsort((self.row_lengths[order], stretches))]
+        groups = np.split(order, _cuts(self.row_captions[order], batch_size))
+        for index in shuffle.permutation(len(groups)) if shuffle else range(len(groups)):
+            rows = groups[index][self.row_lengths[groups[index]].argsort(kind="stable")]
             while len(rows):  # more than once only if a very long caption would fill the memory
                 fitting = max(1, MOST_TOKEN_PAIRS // max(1, self.row_lengths[rows[-1]]) ** 2)
                 yield rows[-fitting:]
                 rows = rows[:-fitting]
+
+
+def _cuts(row_captions: np.ndarray, batch_size: int) -> list[int]:
+    """Where to cut a sequence of rows into batches of about `batch_size` captions, and of few shapes."""
+    totals, cuts = np.append(0, row_captions.cumsum()), [0]
+    while True:
+        rows = int(np.searchsorted(totals, totals[cuts[-1]] + batch_size)) - cuts[-1]
+        step = 2 ** max(0, rows.bit_length() - SIGNIFICANT_BITS)
+        cut = cuts[-1] + step * round(rows / step)
+        if max(cut, cuts[-1] + rows) >= len(row_captions):
+            return cuts[1:]
+        cuts.append(cut)

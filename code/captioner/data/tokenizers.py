@@ -52,6 +52,10 @@ class Tokenizer(ABC):
     def encode(self, text: str) -> list[int]:
         """The ids of a raw caption, without `start` and `end`."""
 
+    def framed(self, text: str) -> list[int]:
+        """The ids of a raw caption, from `start` to `end`."""
+        return [self.start, *self.encode(text), self.end]
+
     def tokens(self, text: str) -> list[str]:
         """A raw caption's words, and those of its marks that the vocabulary has."""
         tokens = split_tokens(text, self.ascii)
@@ -106,14 +110,14 @@ class Tokenizer(ABC):
 
     def to_json(self) -> dict[str, Any]:
         saved = {"kind": self.kind, "pieces": self.pieces, "ascii": self.ascii}
-        return saved | {"spellings": self.spellings, "nouns": ["\t".join(noun) for noun in self.nouns]}
+        return saved | {"spellings": self.spellings, "nouns": [list(noun) for noun in self.nouns]}
 
     @staticmethod
     def from_json(saved: Mapping[str, Any]) -> "Tokenizer":
         try:
             tokenizer = _of_kind(saved)
             tokenizer.spellings = dict(saved.get("spellings", {}))
-            tokenizer.nouns = [Noun(*noun.split("\t")) for noun in saved.get("nouns", [])]
+            tokenizer.nouns = [Noun(*noun) for noun in saved.get("nouns", [])]
         except (KeyError, TypeError, ValueError) as error:
             raise CaptionerError(
                 f"The saved tokenizer is damaged ({error!r}). Train the run again."

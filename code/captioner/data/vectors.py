@@ -26,6 +26,7 @@ OTHER_FILES = {  # by their first bytes
 class Words(NamedTuple):
     vectors: Vectors  # to start the embedding from
     meanings: Vectors  # SigLIP's, for word hints
+    noun_meanings: np.ndarray | None = None  # SigLIP's, of a new list of nouns
 
 
 def unit(rows: np.ndarray) -> np.ndarray:

@@ -25,6 +25,8 @@ def new_decoder(spec: ModelSpec) -> Decoder:
     decoder = decoder_class(spec.vocab_size, spec.window_size, options.decoder)
     if options.freeze_vectors:
         decoder.freeze_embedding()
+    if spec.noun_count:
+        decoder.add_subjects(spec.noun_count)
     if options.finetune:
         decoder = FineTuned(decoder, options.grid)
     decoder.build((None, *spec.feature_shape))

@@ -67,7 +67,7 @@ class Decoder(Module):
         tokens = tf.cast(captions, tf.int32)
         if positions is None:
             positions = tf.broadcast_to(tf.range(tf.shape(tokens)[1]), tf.shape(tokens))
-        features = tf.reshape(encoded_images, [-1, *self.feature_shape])
+        features = encoded_images if len(encoded_images.shape) == 3 else encoded_images[:, None]
         return self.teacher_force(features, tokens, positions, training)
 
     def teacher_force(self, features: Tensor, tokens: Tensor, positions: Tensor, training: bool) -> Tensor:

@@ -31,5 +31,6 @@ class GridDecoder(Decoder):
         whole = self.image_embedding(features[:, :1], training=training)
         if self.feature_shape[0] == 1:
             return whole
-        grid = self.grid_embedding(features[:, 1:], training=training) + tf.cast(self.places, whole.dtype)
+        places = self.places[: features.shape[1] - 1]  # a caption without a photo has no grid
+        grid = self.grid_embedding(features[:, 1:], training=training) + tf.cast(places, whole.dtype)
         return tf.concat([whole, layer_norm(grid)], axis=1)

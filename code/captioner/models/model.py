@@ -9,6 +9,7 @@ from captioner.console import progress
 from captioner.course.layers import Averages, Tensor, cross_entropy
 from captioner.course.model import ImageCaptionModel, loss_function
 from captioner.data.batches import Batch, Examples
+from captioner.data.mixture import Mixture
 from captioner.models.contract import Decoder
 from captioner.runtime.backend import tf
 
@@ -29,12 +30,12 @@ class PackedModel(ImageCaptionModel):
             return tf.reduce_sum(cross_entropy(logits, labels, label_smoothing) * weights)
 
         super().compile(optimizer, smoothed_loss if label_smoothing else loss_function)
-        self._graphs: dict[Callable, Callable] = {}
+        self._graphs: dict[tuple, Callable] = {}
 
-    def train_epoch(self, examples: Examples, batch_size: int, shuffle: np.random.Generator) -> Averages:
+    def train_epoch(self, examples: Mixture, batch_size: int, shuffle: np.random.Generator) -> Averages:
         count = examples.batch_count(batch_size)
         batches = progress(examples.batches(batch_size, shuffle), "Training", count)
-        usual_tokens = np.float32(len(examples.labels) / count)
+        usual_tokens = np.float32(examples.token_count / count)
         return _averages(self.run(self.train_packed, batch, usual_tokens) for batch in batches)
 
     def test_epoch(self, examples: Examples, batch_size: int) -> Averages:
@@ -48,15 +49,16 @@ class PackedModel(ImageCaptionModel):
         return _totals(batch, *self.test_batch(*_unpacked(batch)))
 
     def run(self, step: Callable, batch: Batch, *constants: np.generic) -> Tensor:
-        """Run `step` as a graph, which is traced once for batches of every size."""
-        if step not in self._graphs:
+        """Run `step` as a graph, traced once for batches of any size, and again for any without a grid."""
+        key = step, batch.features.shape[1:]
+        if key not in self._graphs:
             spec = Batch(
                 tf.TensorSpec([None, *batch.features.shape[1:]], batch.features.dtype),
                 *(tf.TensorSpec([None, None], part.dtype) for part in batch[1:]),
             )
             signature = [spec, *(tf.TensorSpec((), constant.dtype) for constant in constants)]
-            self._graphs[step] = tf.function(step, input_signature=signature, autograph=False)
-        return self._graphs[step](batch, *constants)
+            self._graphs[key] = tf.function(step, input_signature=signature, autograph=False)
+        return self._graphs[key](batch, *constants)
 
 
 def _unpacked(batch: Batch) -> tuple:

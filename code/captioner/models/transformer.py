@@ -19,6 +19,7 @@ from captioner.models.cached_block import CachedBlock
 from captioner.models.contract import KeysValues, State, StepOutput, for_each_hypothesis
 from captioner.models.grid import GridDecoder
 from captioner.models.hints import WordHints
+from captioner.models.subjects import SubjectEmbedding
 from captioner.options.decoders import TransformerOptions
 from captioner.runtime.backend import keras, tf
 
@@ -51,6 +52,11 @@ class GridTransformer(GridDecoder):
         self.gain = self.add_weight(name="gain", shape=(size,), initializer=alternating_signs(size))
         self.classifier = Classifier(self.embedding)
         self.dropout = Dropout(options.dropout)
+        self.subjects: SubjectEmbedding | None = None
+
+    def add_subjects(self, noun_count: int) -> None:
+        """Let a caption begin with a noun's id in place of <start>. Every word then knows that noun."""
+        self.subjects = SubjectEmbedding(self.vocab_size, noun_count, self.hidden_size)
 
     @property
     def decoder(self) -> CachedBlock:
@@ -68,7 +74,11 @@ class GridTransformer(GridDecoder):
         distance = tf.range(tf.shape(tokens)[1])[:, None] - tf.range(tf.shape(tokens)[1])  # (T, T)
         visible = (distance >= 0) & (distance <= positions[:, None, :, None])  # (B, 1, T, T)
         word_bias = tf.cast(tf.where(visible, 0.0, MASKED) + self._recency_bias(distance), cells.dtype)
-        x = self.dropout(tf.cast(self._encode(tokens, positions), cells.dtype), training=training)
+        x = self._encode(tokens, positions)
+        if self.subjects:
+            first_tokens = tf.gather(tokens, tf.range(tf.shape(tokens)[1]) - positions, batch_dims=1)
+            x += self.subjects(first_tokens)
+        x = self.dropout(tf.cast(x, cells.dtype), training=training)
         x += cells[:, :1]  # every word starts out knowing the whole image
         for block in self.stack:
             x = block.run(x, block.project_image(cells), word_bias, training=training).x
@@ -77,6 +87,8 @@ class GridTransformer(GridDecoder):
     def start(self, features: Tensor) -> State:
         cells = self.embed_cells(features, training=False)
         state = {"image": cells[:, 0], **self._hints(features)}
+        if self.subjects:
+            state["subject"] = 0 * cells[:, 0]  # the first token brings it
         for i, block in enumerate(self.stack):
             keys, values = block.project_image(cells)  # (B, H, cells, d)
             state |= {f"image_keys_{i}": keys, f"image_values_{i}": values}
@@ -86,9 +98,12 @@ class GridTransformer(GridDecoder):
     def step(self, state: State, tokens: Tensor) -> StepOutput:
         position = tf.shape(state["keys_0"])[2]
         x = self._encode(tokens, tf.fill(tf.shape(tokens), position))
+        after: State = {}
+        if self.subjects:
+            after["subject"] = state["subject"] + self.subjects(tokens)
+            x += after["subject"]
         x = (x + for_each_hypothesis(state["image"], tokens))[:, None]  # (B * K, 1, D)
         word_bias = self._recency_bias(position - tf.range(position + 1)[None])
-        after: State = {}
         for i, block in enumerate(self.stack):
             image = KeysValues(state[f"image_keys_{i}"], state[f"image_values_{i}"])
             past = KeysValues(state[f"keys_{i}"], state[f"values_{i}"])
@@ -102,7 +117,8 @@ class GridTransformer(GridDecoder):
     def _encode(self, tokens: Tensor, positions: Tensor) -> Tensor:
         """`encoding` for words at any positions. Those past the window share its last one."""
         waves = tf.gather(self.encoding.pos_encoding, tf.minimum(positions, self.window_size - 1))
-        return self.embedding.scaled(tokens, tf.float32) + waves
+        words = self.subjects.as_words(tokens) if self.subjects else tokens
+        return self.embedding.scaled(words, tf.float32) + waves
 
     def _recency_bias(self, distance: Tensor) -> Tensor:
         """Every head's, (H, Tq, Tk), from how far each key lies before each query."""

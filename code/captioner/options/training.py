@@ -10,6 +10,7 @@ from captioner.options.decoders import DECODERS, DecoderOptions
 
 ENCODER_NAMES = ("siglip", "resnet50", "inception_v3", "vgg16")
 STOCK_OPTIMIZERS = {"adam": 1e-3, "rmsprop": 1e-3, "sgd": 0.3}  # Keras's own, at these constant rates
+MOST_PASSES = 1000
 OPTIMIZERS = ("shampoo", "adamw", *STOCK_OPTIMIZERS)
 
 # An option has an effect only where another one has one of these values.
@@ -23,6 +24,7 @@ NEEDS: dict[str, tuple[str, tuple]] = {
 TUNES = {
     "self_critical_lr": "self_critical_epochs",
     "freeze_vectors": "word_vectors",
+    "text_weight": "text",
     "class_size": "word_classes",
     "reconstruction_weight": "visual_layer",
 }
@@ -43,6 +45,12 @@ class Options:
     min_count: int = option(5, "rarer words become <unk>; lower on small datasets", low=1)
     vocab_size: int = option(2048, "pieces of the SentencePiece model", low=8)
     ascii: bool = option(False, "fold accented letters to ASCII")
+
+    nouns: str = option("", "a CSV file of things that the model may name though no caption holds them")
+
+    weights: str = option("", "for each dataset, the passes over it in one epoch, as in 1,0.5")
+    text: str = option("", "also learn from this file of captions without photos")
+    text_weight: float = option(1.0, "passes over those in one epoch", low=1e-6, high=MOST_PASSES)
 
     epochs: int = option(int, "passes over the training captions; more on small datasets", low=1)
     batch_size: int = option(160, "captions in a batch", low=1)
@@ -83,6 +91,18 @@ class Options:
         idle |= {name for name, other in TUNES.items() if not values.get(other)}
         return {name: value for name, value in values.items() if name not in idle and value != ""}
 
+    def dataset_weights(self, count: int) -> list[float]:
+        try:
+            weights = [float(weight) for weight in self.weights.split(",")] if self.weights else [1.0] * count
+        except ValueError:
+            weights = []
+        if len(weights) != count or not all(0 < weight <= MOST_PASSES for weight in weights):
+            raise CaptionerError(
+                f"--weights takes {count} number(s) with commas between, one for each dataset, "
+                f"each above 0 and at most {MOST_PASSES}, not {self.weights!r}."
+            )
+        return weights
+
     @property
     def architecture(self) -> dict[str, Any]:
         return asdict(self.decoder)
@@ -118,6 +138,8 @@ def check_training_options(given: Mapping[str, Any]) -> None:
     for option_name, needed in ("finetune", "init_from"), ("freeze_vectors", "word_vectors"):
         if given.get(option_name) and not (given.get(needed) or given.get("init_from")):
             raise CaptionerError(f"{flag(option_name)} needs {flag(needed)}.")
+    if "text_weight" in given and not given.get("text"):
+        raise CaptionerError("--text-weight needs --text.")
     if given.get("word_vectors") and given.get("init_from"):
         raise CaptionerError("--init-from brings its own word vectors. Leave out --word-vectors.")
     if given.get("grid") and not DECODERS[name].training["grid"]:

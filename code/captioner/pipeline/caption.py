@@ -13,9 +13,10 @@ from PIL import Image
 
 from captioner.data.images import ImageSource
 from captioner.data.text import sentence
-from captioner.decoding import Ensemble, Stepper, decode, hypotheses, replay
+from captioner.decoding import Candidate, Ensemble, Stepper, decode, hypotheses, replay
 from captioner.decoding.statistics import language_of, usual_max_length
 from captioner.decoding.stepper import FunctionStepper
+from captioner.decoding.subjects import Naming
 from captioner.encoders import Encoder, encoder_for
 from captioner.errors import CaptionerError
 from captioner.options.decoding import DecodeOptions, chosen_search
@@ -57,6 +58,7 @@ class Captioner:
                 "The runs of an ensemble need one vocabulary. Train them on the same captions."
             )
         self.language = language_of(self.tokenizer, runs[0].statistics)
+        self._naming = Naming(self.tokenizer, runs[0].statistics)
 
     @classmethod
     def load(cls, run: RunLike | Sequence[RunLike] | None = None) -> "Captioner":
@@ -105,10 +107,17 @@ class Captioner:
     def search(self, inputs: Inputs, options: DecodeOptions) -> list[list[Caption]]:
         """Each image's candidates, best first. Its random draws are seeded by its own features."""
         seeds = [zlib.crc32(features[0].astype(np.float16).tobytes()) for features in inputs[0]]
+        subjects = self._naming.pick(inputs[0][:, 0])
+        stepper = self._naming.prompted(self.stepper, subjects)
+        found = decode(stepper, self.stepper_input(inputs), self.language, options, seeds)
         return [
-            [Caption(sentence(self.tokenizer.decode(found.tokens)), *found) for found in candidates]
-            for candidates in decode(self.stepper, self.stepper_input(inputs), self.language, options, seeds)
+            [self._caption(candidate, subject) for candidate in own]
+            for own, subject in zip(found, subjects, strict=True)
         ]
+
+    def _caption(self, candidate: Candidate, subject: int) -> Caption:
+        tokens = self._naming.filled(candidate.tokens, subject)
+        return Caption(sentence(self.tokenizer.decode(tokens)), tokens, candidate.score, candidate.confidence)
 
     def search_each(
         self, encoded: Iterable[Inputs | CaptionerError], options: DecodeOptions
@@ -131,7 +140,9 @@ class Captioner:
 
     def explain(self, inputs: Inputs, caption: Caption) -> list[Word]:
         """What the decoder looked at for each word of one image's caption."""
-        extras = replay(self.stepper, self.stepper_input(inputs), caption.tokens, self.language)
+        tokens, subject = self._naming.unfilled(caption.tokens)
+        stepper = self._naming.prompted(self.stepper, np.array([subject]))
+        extras = replay(stepper, self.stepper_input(inputs), tokens, self.language)
         return [Word(text, extras[positions[0]]) for text, positions in self.tokenizer.words(caption.tokens)]
 
     def decode_options(self, **given: Any) -> DecodeOptions:

@@ -1,6 +1,7 @@
 """From data to a run folder: fit a tokenizer, train, validate, keep the best, and save after every epoch."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,10 @@ from typing import Any
 import numpy as np
 
 from captioner.console import notice
-from captioner.data.dataset import CHOICE_NAMES
+from captioner.data.dataset import CHOICE_NAMES, Origin
+from captioner.data.noun_file import read_nouns
+from captioner.data.nouns import Noun
+from captioner.data.text_only import read_text_only
 from captioner.data.tokenizers import SentencePieceTokenizer, Tokenizer, WordTokenizer
 from captioner.data.vectors import Words
 from captioner.encoders import ENCODERS, TRUNK
@@ -19,15 +23,18 @@ from captioner.options.training import ALL_OPTIONS, Options, check_training_opti
 from captioner.pipeline.sources import check_fit, open_corpus, origin_of
 from captioner.pipeline.words import starting_words
 from captioner.storage.corpus import Corpus
+from captioner.storage.mixed import MixedCorpus
 from captioner.storage.run import Run, claimed, is_run
+from captioner.storage.shard import digest
 from captioner.training.cluster import in_cluster, is_chief
+from captioner.training.data import TrainingData
 from captioner.training.recipes import choose_options
 
 WINDOW = 256  # positions that a decoder tells apart
 
 
 def train(
-    data: Path | str,
+    data: Path | str | Sequence[Path | str],
     output: Path | str,
     *,
     images: Path | str | None = None,
@@ -37,12 +44,15 @@ def train(
     overwrite: bool = False,
     **given: Any,
 ) -> Run:
-    """Train on a store, a `data.p` or a dataset.
+    """Train on a store, a `data.p` or a dataset, or on a list of stores and datasets.
 
     `given` are the flags of `captioner train` by name. Options that are left out are chosen to suit the data.
     """
     choices = {name: given.pop(name) for name in CHOICE_NAMES if name in given}
-    folder, origin = Path(output), origin_of(data, images, limit, **choices)
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    folder, origins = Path(output), [origin_of(path, images, limit, **choices) for path in paths]
+    if isinstance(given.get("weights"), list | tuple):
+        given["weights"] = ",".join(map(str, given["weights"]))
     parent = Run.open_for_use(given["init_from"]) if given.get("init_from") else None
     check_values(ALL_OPTIONS, given)
     if parent and not parent.has_steps:
@@ -60,32 +70,39 @@ def train(
         if run:
             check_training_options({"type": run.options.type, **given})
         else:
-            choose_options(given, None, *start)
+            choose_options(given, None, *start).dataset_weights(len(origins))
+        text_file = given.get("text", run.options.text if run else "")
+        text = read_text_only(Path(text_file)) if text_file else []
+        nouns = read_nouns(Path(given["nouns"])) if given.get("nouns") and not earlier else []
         if in_cluster():
             _strategy()  # before an encoder's conversion has run TensorFlow
         encoder = encoder or (earlier.encoder if earlier else None)
         if parent and given.get("finetune"):
             encoder = _trunk_of(parent)
-        corpus = open_corpus(origin, encoder, given.get("augment", run.options.augment if run else 0))
+        corpora = _open_corpora(origins, encoder, given.get("augment", run.options.augment if run else 0))
+        corpus = MixedCorpus(corpora) if len(corpora) > 1 else corpora[0]
+        origins = [replace(o, fingerprint=c.fingerprint) for o, c in zip(origins, corpora, strict=True)]
+        origins += [Origin(str(Path(text_file).absolute()), digest(text))] if text else []
+        training_data = TrainingData(corpus, text)
         words = Words({}, {})
         for split in ("train", "val"):
             corpus.split(split)
         if run:
-            _check_resumable(run, corpus, given)
+            _check_resumable(run, corpus, origins, given)
             if run.finished:
                 notice(f"{folder} has finished already.")
                 return run
         else:
             if parent and not given.get("finetune"):
                 check_fit(parent, corpus)
-            run = _new_run(choose_options(given, corpus, *start), corpus, parent)
+            run = _new_run(choose_options(given, corpus, *start), training_data, nouns, parent)
             words = starting_words(run, corpus, given, parent)
-        run.origin = replace(origin, fingerprint=corpus.fingerprint)
+        run.origin, *run.further_origins = origins
 
         from captioner.training.trainer import Trainer
 
         with strategy.scope() if (strategy := _strategy()) else nullcontext():
-            Trainer(run, corpus, folder, parent, words).train()
+            Trainer(run, training_data, folder, parent, words).train()
     return run
 
 
@@ -95,14 +112,22 @@ def _strategy() -> Any:
     return find_strategy()
 
 
-def _new_run(options: Options, corpus: Corpus, parent: Run | None) -> Run:
-    tokenizer = _fit_tokenizer(options, corpus, parent)
+def _open_corpora(origins: Sequence[Origin], encoder: str | None, augment: int) -> list[Corpus]:
+    """Where no encoder is named, the first one's is used for the rest."""
+    first = open_corpus(origins[0], encoder, augment)
+    return [first, *(open_corpus(origin, first.encoder, augment) for origin in origins[1:])]
+
+
+def _new_run(options: Options, data: TrainingData, nouns: list[Noun], parent: Run | None) -> Run:
+    corpus, tokenizer = data.corpus, _fit_tokenizer(options, data, parent)
+    if nouns and isinstance(tokenizer, WordTokenizer):
+        tokenizer = tokenizer.with_nouns(nouns)
     shape = corpus.features(np.arange(1), options.reads_grid).shape[1:]
     return Run(options, len(tokenizer), WINDOW, shape, tokenizer, corpus.encoder, origin=None)
 
 
-def _fit_tokenizer(options: Options, corpus: Corpus, parent: Run | None) -> Tokenizer:
-    captions = [caption for own in corpus.raw_captions(corpus.split("train")) for caption in own]
+def _fit_tokenizer(options: Options, data: TrainingData, parent: Run | None) -> Tokenizer:
+    corpus, captions = data.corpus, [caption for own in data.captions for caption in own]
     if parent:
         known = parent.tokenizer
         return known.extended(captions, options.min_count) if isinstance(known, WordTokenizer) else known
@@ -127,14 +152,15 @@ def _trunk_of(parent: Run) -> str:
     return TRUNK.identity
 
 
-def _check_resumable(run: Run, corpus: Corpus, given: Mapping[str, Any]) -> None:
+def _check_resumable(run: Run, corpus: Corpus, origins: list[Origin], given: Mapping[str, Any]) -> None:
     saved = run.options.as_dict()
     for name, value in given.items():
         if value != saved[name]:
             raise CaptionerError(
                 f"The run was started with {flag(name)} {saved[name]}. Resume it with the same."
             )
-    if not run.origin or run.origin.fingerprint != corpus.fingerprint:
+    started_on = [origin and origin.fingerprint for origin in (run.origin, *run.further_origins)]
+    if started_on != [origin.fingerprint for origin in origins]:
         raise CaptionerError(
             f"{corpus.path} is not the data that the run was started on. Use --init-from instead."
         )

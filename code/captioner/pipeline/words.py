@@ -27,20 +27,21 @@ def starting_words(run: Run, corpus: Corpus, given: Mapping[str, Any], parent: R
     if not (vectors or parent):
         real = {token: meanings[token] for token in tokens[len(SPECIALS) :]}
         vectors = principal_components(real, options.decoder.hidden_size, options.seed)
-    return Words(vectors, meanings)
+    new_nouns = [] if parent else [noun.name.lower() for noun in run.tokenizer.nouns]
+    return Words(vectors, meanings, encode_words(new_nouns) if new_nouns else None)
+
+
+def shipped_meanings() -> dict[str, np.ndarray]:
+    shipped = Run.open("shipped")
+    return dict(zip(shipped.tokenizer.pieces, shipped.weights["hints.meanings"], strict=True))
 
 
 def _meanings(tokenizer: Tokenizer, tokens: range) -> Vectors:
     """The shipped model carries the meanings of its words, so the text tower encodes only the others."""
-    shipped = Run.open("shipped")
-    table, ids = shipped.weights["hints.meanings"], shipped.tokenizer.ids
-    pieces = tokenizer.pieces
-    meanings = {
-        token: table[ids[pieces[token]]].astype(np.float32) for token in tokens if pieces[token] in ids
-    }
-    if others := [token for token in tokens if token not in meanings]:
-        meanings |= zip(others, encode_words([tokenizer.decode([token]) for token in others]), strict=True)
-    return {token: meanings[token] for token in tokens}
+    known = shipped_meanings()
+    if others := [tokenizer.pieces[token] for token in tokens if tokenizer.pieces[token] not in known]:
+        known |= zip(others, encode_words(others), strict=True)
+    return {token: known[tokenizer.pieces[token]].astype(np.float32) for token in tokens}
 
 
 def _word_vectors(run: Run, corpus: Corpus, given: Mapping[str, Any]) -> Vectors:

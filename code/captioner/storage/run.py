@@ -68,6 +68,10 @@ class ModelSpec:
     course_decoder: CourseDecoder | None = field(default=None, kw_only=True)
 
     @property
+    def noun_count(self) -> int:
+        return 0
+
+    @property
     def has_steps(self) -> bool:
         """Whether it can be run a word at a time, and so be converted to a graph or trained further."""
         return self.course_decoder is None or self.course_decoder.equals_toolkit
@@ -95,7 +99,12 @@ class Run(ModelSpec):
     history: list[Epoch] = field(default_factory=list)
     best_epoch: int = 0  # counted from 1
     parameters: int = 0
+    further_origins: list[Origin] = field(default_factory=list)  # of its other datasets, and of --text
     command: str = "train"  # or "assignment"
+
+    @property
+    def noun_count(self) -> int:
+        return len(self.vocabulary.nouns) if self.vocabulary else 0
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -130,6 +139,7 @@ class Run(ModelSpec):
                 feature_shape=tuple(saved["feature_shape"]),
                 vocabulary=saved["tokenizer"] and Tokenizer.from_json(saved["tokenizer"]),
                 origin=saved["origin"] and Origin(**saved["origin"]),
+                further_origins=[Origin(**origin) for origin in saved.get("further_origins", [])],
                 history=[Epoch(**epoch) for epoch in saved["history"]],
                 **{
                     key: saved[key]
@@ -165,6 +175,7 @@ class Run(ModelSpec):
             "course_decoder": self.course_decoder and asdict(self.course_decoder),
             **{key: getattr(self, key) for key in ("vocab_size", "window_size", "feature_shape", "encoder")},
             "origin": self.origin and asdict(self.origin),
+            "further_origins": [asdict(origin) for origin in self.further_origins],
             "parameters": self.parameters,
             "best_epoch": self.best_epoch,
             "history": [{k: v for k, v in asdict(epoch).items() if v is not None} for epoch in self.history],

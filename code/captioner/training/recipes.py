@@ -118,6 +118,11 @@ def _checked(options: Options, typed: Mapping[str, Any]) -> Options:
             f"Training this decoder takes over {needed / 1e9:,.0f} GB, and this machine has "
             f"{memory / 1e9:.0f} GB. Choose a smaller {flag(max(sizes, key=sizes.__getitem__))}."
         )
+    for name in ("nouns", "text"):
+        if getattr(options, name) and not options.word_hints:
+            raise CaptionerError(
+                f"{flag(name)} works through word hints: the Transformer, SigLIP's features and whole words."
+            )
     for name, (other, values) in NEEDS.items():
         if typed.get(name) and getattr(options, other) not in values:
             raise CaptionerError(f"{flag(name)} needs {flag(other)} {' or '.join(values)}.")
@@ -131,7 +136,7 @@ def _optimizer_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _inherited(given: Mapping[str, Any], parent: Options) -> dict[str, Any]:
     """The options that are built into `parent`'s weights."""
-    names = ["type", "grid", "tokenizer", "ascii", "freeze_vectors", *parent.architecture]
+    names = ["type", "grid", "tokenizer", "ascii", "freeze_vectors", "nouns", *parent.architecture]
     inherited = {name: parent.as_dict()[name] for name in names}
     inherited |= {"finetune": True} if parent.finetune else {}
     for name in given.keys() & inherited.keys():

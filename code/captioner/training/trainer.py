@@ -7,39 +7,46 @@ import numpy as np
 
 from captioner.console import notice
 from captioner.course.layers import Averages
-from captioner.data.vectors import Words, with_vectors
+from captioner.data.mixture import Mixture
+from captioner.data.vectors import Words, principal_components, with_vectors
 from captioner.decoding import Stepper, decode
 from captioner.decoding.statistics import language_of, usual_max_length
+from captioner.decoding.subjects import NounTable
 from captioner.metrics import score
 from captioner.models.build import load_decoder, new_decoder
 from captioner.models.model import PackedModel
 from captioner.models.probe import probe
 from captioner.models.stepping import tensorflow_stepper
+from captioner.models.subjects import CODE_SIZE
 from captioner.models.weights import get_weights, parameter_count, set_weights
 from captioner.options.decoding import DecodeOptions
 from captioner.options.training import Options
 from captioner.runtime.backend import keras, tf
-from captioner.storage.corpus import Corpus
 from captioner.storage.run import Arrays, Epoch, Run
 from captioner.training.cluster import is_chief
+from captioner.training.data import Source, TrainingData, dataset_sources, mixture_of
 from captioner.training.distribution import DistributedModel, check_in_step, copy_first_replica
+from captioner.training.imagined import imagined_examples
 from captioner.training.likelihood import LIKELIHOOD, adapt, run_epochs
 from captioner.training.new_words import start_from_neighbours
 from captioner.training.optimizers import FusedAdamW, make_optimizer
 from captioner.training.self_critical import self_critical_epochs, steps_in_an_epoch
 from captioner.training.statistics import training_statistics
+from captioner.training.subjects import new_table, with_mentions, with_picks
 
 SELF_CRITICAL = "self-critical"
 IMAGES_SEARCHED_TOGETHER = 200
 
 
 class Trainer:
-    def __init__(self, run: Run, corpus: Corpus, folder: Path, parent: Run | None, words: Words) -> None:
+    def __init__(self, run: Run, data: TrainingData, folder: Path, parent: Run | None, words: Words) -> None:
+        corpus, self.data = data.corpus, data
         self.run, self.corpus, self.folder, self.options = run, corpus, folder, run.options
         self.examples, self.validation = (
             corpus.examples(split, run.tokenizer, run.options.reads_grid, augment=run.options.augment)
             for split in ("train", "val")
         )
+        self.text_ids = [[run.tokenizer.framed(caption) for caption in own] for own in data.text]
         keras.utils.set_random_seed(run.options.seed)
         decoder = load_decoder(run) if run.history else new_decoder(run)
         if tf.distribute.has_strategy():
@@ -49,11 +56,14 @@ class Trainer:
             self._start(parent, words)
         run.parameters = parameter_count(self.model.decoder)
         self.language = language_of(run.tokenizer, run.statistics)
+        self.mixture = self._mixture()
 
     def _start(self, parent: Run | None, words: Words) -> None:
         """Give a new run its statistics and its first weights."""
         run, corpus, decoder = self.run, self.corpus, self.model.decoder
-        run.statistics = training_statistics(corpus, self.examples.captions, run.tokenizer, parent)
+        run.statistics = training_statistics(
+            corpus, [*self.examples.captions, *self.text_ids], run.tokenizer, parent
+        )
         adapt(decoder, self.examples)
         if parent:
             newly_tuned = run.options.finetune and not parent.options.finetune
@@ -67,15 +77,40 @@ class Trainer:
             decoder.hints.learn(words.meanings)
             if parent:
                 start_from_neighbours(decoder, parent.vocab_size, np.bincount(self.examples.labels))
+        if run.noun_count:
+            run.statistics |= self._count_nouns(parent, words).to_arrays()
+        if words.noun_meanings is not None:
+            codes = principal_components(dict(enumerate(words.noun_meanings)), CODE_SIZE, run.options.seed)
+            decoder.subjects.codes.assign(np.array(list(codes.values())) * CODE_SIZE**0.5)
         if tf.distribute.has_strategy():
             copy_first_replica(decoder.weights)
+
+    def _count_nouns(self, parent: Run | None, words: Words) -> NounTable:
+        """The counts of a parent go on."""
+        if parent:
+            table = NounTable.from_arrays(parent.statistics)
+        else:
+            assert words.noun_meanings is not None
+            table = new_table(words.noun_meanings, np.concatenate(list(self.examples.pooled_vectors())))
+        table = with_mentions(table, self.run.tokenizer, self.data.captions)
+        return with_picks(table, self.run.tokenizer, self.data.photo_captions, self.examples)
+
+    def _mixture(self) -> Mixture:
+        run, sources = self.run, dataset_sources(self.data, self.examples, self.options)
+        if self.text_ids:
+            meanings = self.model.decoder.hints.meanings.numpy()
+            imagined = imagined_examples(self.text_ids, self.examples, meanings)
+            sources.append(Source(imagined, self.options.text_weight, self.data.text))
+        nouns = NounTable.from_arrays(run.statistics) if run.noun_count else None
+        return mixture_of(sources, run.tokenizer, nouns)
 
     def train(self) -> None:
         run = self.run
         notice(
             f"Training a {run.options.type} decoder of {run.parameters:,} parameters on "
             f"{self.examples.caption_count:,} captions of {len(self.examples.captions):,} images, "
-            f"with {run.vocab_size:,} tokens."
+            + (f"{sum(map(len, self.text_ids)):,} captions without photos, " if self.text_ids else "")
+            + f"with {run.vocab_size:,} tokens."
         )
         if not self._done(SELF_CRITICAL):
             self._likelihood()
@@ -85,13 +120,13 @@ class Trainer:
 
     def _likelihood(self) -> None:
         options, done = self.options, self._done(LIKELIHOOD)
-        self._begin(options, options.epochs * self.examples.batch_count(options.batch_size), done)
+        self._begin(options, options.epochs * self.mixture.batch_count(options.batch_size), done)
         if self._out_of_patience():
             return
 
         def train_one_epoch(number: int) -> Averages:
             shuffle = np.random.default_rng([options.seed, number])  # so that a resumed run draws the same
-            return self.model.train_epoch(self.examples, options.batch_size, shuffle)
+            return self.model.train_epoch(self.mixture, options.batch_size, shuffle)
 
         for result, epoch in run_epochs(self.model, train_one_epoch, range(done, options.epochs)):
             valid = self.model.test_epoch(self.validation, options.batch_size)
