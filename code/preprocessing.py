@@ -21,7 +21,7 @@ from captioner.data.text import course_words
 from captioner.data.tokenizers import END, PAD, SPECIALS, START, UNK
 from captioner.errors import CaptionerError
 from captioner.locations import DATA_FOLDER
-from captioner.pipeline.preprocessing import encode, find_images, pixels, reserved_pickle, source_record
+from captioner.pipeline.preprocessing import encode, find_images, members_of_splits, pixels, reserved_pickle, source_record
 
 T = TypeVar("T")
 
@@ -92,10 +92,7 @@ def load_data(data_folder: str | Path, **reading: Any) -> dict[str, Any]:
     store = encode(photos, Path(data_folder))
     data: dict[str, Any] = {"encoder": store.encoder, "source": source_record(Path(data_folder), reading)}
     rows = {}
-    for split in ("train", "test"):
-        indices = np.flatnonzero([photo.split == split for photo in store.photos])
-        if not len(indices):
-            raise CaptionerError(f"None of the {split} images can be used. Replace the files above.")
+    for split, indices in members_of_splits(store).items():
         kept = [store.photos[index] for index in indices]
         data[f"{split}_image_features"] = store.read(indices).pooled[:, None].astype(np.float32)
         data[f"{split}_images"] = pixels(kept[:SHOWN_IMAGES])

@@ -12,6 +12,16 @@ from preprocessing import create_pickle
 SMALL = dict(hidden_size=32, epochs=8, batch_size=20, lr=0.01)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(request, tmp_path_factory):
+    """Never the user's. It lasts until `pytest --cache-clear`, since converting the encoders is slow."""
+    cache = getattr(request.config, "cache", None)
+    folder = cache.mkdir("captioner") if cache else tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CAPTIONER_CACHE", str(folder))
+        yield
+
+
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     return write_demo(tmp_path_factory.mktemp("scenes"), count=64)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import preprocessing
 from captioner.data.course import read_course_pickle
@@ -139,6 +140,13 @@ def test_a_corrupt_image_is_skipped_and_the_rest_stay_aligned(data_folder, capsy
         features, images = preprocessing.get_image_features([data.train_names[row]], data_folder)
         np.testing.assert_array_equal(features[0], data.train_image_features[row])
         np.testing.assert_array_equal(images[0], data.train_images[row])
+
+
+def test_a_copy_of_a_training_photo_is_not_tested_on(data_folder):
+    train, test = preprocessing.split_images(read_photos(write_demo(data_folder, 16)))
+    Image.open(train[0].path).resize((150, 150)).save(test[0].path)
+    data = preprocessing.load_data(data_folder)
+    assert data["test_names"] == [test[1].id] and data["train_names"][-1] == test[0].id
 
 
 def test_only_our_own_data_p_is_replaced(data_folder):

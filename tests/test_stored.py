@@ -25,7 +25,8 @@ def test_the_store_and_the_data_p_hold_the_same_scenes(folder):
 
 
 @pytest.mark.parametrize("kind", ["transformer", "rnn", "rnn-first", "minds-eye", "attention"])
-def test_a_run_still_gives_the_loss_that_it_recorded(folder, kind, monkeypatch):
+def test_a_run_still_gives_the_loss_that_it_recorded(folder, kind, monkeypatch, tmp_path):
+    monkeypatch.setenv("CAPTIONER_CACHE", str(tmp_path))  # so that its weights pass through today's code
     monkeypatch.chdir(folder)  # the run names its data by a relative path
     run = Run.open(kind)
     scored = evaluate(run, split="val", decode="greedy")

@@ -99,7 +99,8 @@ class InjectionRNN(Decoder):
         return tf.split(image, list(self.widths), axis=-1)[self.places.index(place)]
 
     def _initial_states(self, image: Tensor) -> list[CellState]:
-        blank = tf.zeros([tf.shape(image)[0], self.hidden_size])
+        # Zeros made of the image give a blind RNN's image weights a gradient, whose lack Keras would warn of.
+        blank = tf.tile(0 * image[:, :1], [1, self.hidden_size])
         output = self._at("init", image) if "init" in self.places else blank
         states = [layer.initial_state(output) for layer in self.stack]
         if "first" in self.places:

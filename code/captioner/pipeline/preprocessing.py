@@ -12,6 +12,7 @@ from captioner.console import notice
 from captioner.data.course import CourseData, read_course_pickle, write_course_pickle
 from captioner.data.dataset import Photo
 from captioner.data.demo import write_demo
+from captioner.data.fingerprints import copy_groups
 from captioner.data.folders import files_in
 from captioner.data.images import load_image
 from captioner.data.readers import dataset_files, read_photos
@@ -34,6 +35,19 @@ DEMO_NOTICE = f"This is the demo set of generated scenes, not Flickr8k. To get F
 def encode(photos: list[Photo], folder: Path, whole: bool = True) -> Store:
     """Features of a folder's photos, or of some of them. They are cached, so an interrupted run goes on."""
     return prepare_in_cache(photos, ["data.p", str(folder.absolute()), whole], ENCODER, grid=False)
+
+
+def members_of_splits(store: Store) -> dict[str, np.ndarray]:
+    """The indices of the training and the test photos. A copy of a training photo is no test, so it trains."""
+    is_test = np.array([photo.split == "test" for photo in store.photos])
+    tested = int(is_test.sum())
+    for copies in copy_groups(store.photo_fingerprints(np.arange(len(is_test)))):
+        is_test[copies] = is_test[copies].all()
+    if moved := tested - is_test.sum():
+        notice(f"{moved} test photo(s) are copies of training photos, so they are trained on instead.")
+    if is_test.all() or not is_test.any():
+        raise CaptionerError(f"No photo is left to {'train' if is_test.all() else 'test'} on. Add more photos.")
+    return {"train": np.flatnonzero(~is_test), "test": np.flatnonzero(is_test)}
 
 
 def find_images(names: Sequence[str], folder: Path) -> list[Photo]:
