@@ -4,33 +4,50 @@ BIN := $(VENV)/bin
 DATA ?= data
 WORK ?= runs
 
-.PHONY: run install test test-slow lint format bench studies shipped
+.PHONY: run install install-dev notebook test test-slow lint format bench studies shipped
+
+# Models of the demo set stay under runs/, so that they are never taken for models of Flickr8k.
+HAS_DATA := $(filter-out data/README.md,$(wildcard data/*))
+MODELS := $(if $(HAS_DATA),,runs/demo/)
 
 # The course assignment: both decoders, on Flickr8k if it lies in data/, and else on the demo set.
 run: install
-	$(BIN)/python code/assignment.py --type rnn --chkpt_path rnn_model
-	$(BIN)/python code/assignment.py --type transformer --chkpt_path transformer_model
+	$(BIN)/python code/assignment.py --type rnn --chkpt_path $(MODELS)rnn_model
+	$(BIN)/python code/assignment.py --type transformer --chkpt_path $(MODELS)transformer_model
 
+# The product alone, at the versions of requirements.txt.
 install: $(VENV)/installed
 
 $(VENV)/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
+	grep -v '^-e' requirements.txt >$(VENV)/constraints.txt
+	$(BIN)/python -m pip install --quiet -c $(VENV)/constraints.txt -e .
+	touch $@
+
+# With the tools for tests and lint.
+install-dev: $(VENV)/installed-dev
+
+$(VENV)/installed-dev: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet -r requirements.txt
 	touch $@
 
-test: install
+notebook: install
+	$(BIN)/python -m pip install --quiet -c $(VENV)/constraints.txt -e '.[notebook]'
+	$(BIN)/jupyter lab visualize.ipynb
+
+test: install-dev
 	$(BIN)/pytest -n 2 --dist loadfile
 
-test-slow: install
+test-slow: install-dev
 	$(BIN)/pytest -m slow
 
-lint: install
+lint: install-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-format: install
+format: install-dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
@@ -43,12 +60,12 @@ shipped: install
 	  --dropout 0.15 --feature-dropout 0.4 --feature-mixing 0.6 --weight-decay 0.3
 	$(BIN)/python studies/ship.py $(WORK)/shipped
 
-studies: install
+studies: install-dev
 	$(BIN)/captioner prepare $(DATA) -o $(STORES)/resnet50 --encoder resnet50 --no-grid --augment 1
 	$(BIN)/captioner prepare $(DATA) -o $(STORES)/inception_v3 --encoder inception_v3
 	$(BIN)/captioner prepare $(DATA) -o $(STORES)/vgg16 --encoder vgg16 --no-grid
 	for study in studies/*.toml; do $(BIN)/captioner sweep $$study --data $(STORES) -o $(WORK)/studies || exit; done
 
-bench: install
+bench: install-dev
 	for name in course encoders training scale decoding score commands serve; do \
 	  $(BIN)/python benchmarks/$$name.py --data $(DATA) --work $(WORK) || exit; done

@@ -112,6 +112,14 @@ def recency_bias(slope: float, keys: Tensor, queries: Tensor) -> Tensor:
     return -slope * tf.cast(distance, tf.float32)
 
 
+def distinct_queries(queries: Tensor, keys: Tensor) -> Tensor:
+    """`queries` as they are, or just the first where there is one key, which gives them all the same answer.
+
+    Adding that one answer to a sequence broadcasts it.
+    """
+    return queries[:, :1] if keys.shape[-2] == 1 else queries
+
+
 @tf.custom_gradient
 def layer_norm(x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """Zero mean and unit variance along the last axis. The closed-form gradient saves half the passes."""

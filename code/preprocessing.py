@@ -21,7 +21,14 @@ from captioner.data.text import course_words
 from captioner.data.tokenizers import END, PAD, SPECIALS, START, UNK
 from captioner.errors import CaptionerError
 from captioner.locations import DATA_FOLDER
-from captioner.pipeline.preprocessing import encode, find_images, members_of_splits, pixels, reserved_pickle, source_record
+from captioner.pipeline.preprocessing import (
+    encode,
+    find_images,
+    members_of_splits,
+    pixels,
+    reserved_pickle,
+    source_record,
+)
 
 T = TypeVar("T")
 

@@ -11,7 +11,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from layers import Dropout, Embedding, Linear, Module, Tensor, as_float, layer_norm, project, recency_bias
+from layers import (
+    Dropout,
+    Embedding,
+    Linear,
+    Module,
+    Tensor,
+    as_float,
+    distinct_queries,
+    layer_norm,
+    project,
+    recency_bias,
+)
 
 MASKED = -1e9  # a score so low that the softmax gives it no weight
 
@@ -136,8 +147,15 @@ class TransformerBlock(Module):
         and they pass through `ff_layer`. A ReLU ends the block, unless `norm_first`.
         """
         x, image = as_float(inputs), context_sequence
-        x = self.residual(x, lambda words: self.self_atten(words, words, words), training)
-        x = self.residual(x, lambda words: self.self_context_atten(image, image, words), training)
+
+        def attend_to_words(words: Tensor) -> Tensor:
+            return self.self_atten(words, words, words)
+
+        def attend_to_image(words: Tensor) -> Tensor:
+            return self.self_context_atten(image, image, distinct_queries(words, image))
+
+        x = self.residual(x, attend_to_words, training)
+        x = self.residual(x, attend_to_image, training)
         x = self.residual(x, self.ff_layer, training)
         return x if self.norm_first else tf.nn.relu(x)
 

@@ -17,6 +17,7 @@ import model
 import transformer
 from captioner import Captioner, CaptionerError, course, evaluate, train
 from captioner.models.build import load_decoder
+from captioner.models.course_decoders import FullPassDecoder
 from captioner.pipeline.course import Data
 from captioner.runtime.backend import keras, tf
 from captioner.storage.run import Run
@@ -191,7 +192,20 @@ def test_a_checkpoint_is_refused_once_the_code_computes_something_else(checkpoin
     assert load_decoder(Run.open(checkpoint.chkpt_path)).built
 
 
-def test_so_is_a_run_of_format_1(monkeypatch):
+def test_a_full_pass_steps_and_shows_attention_as_the_toolkit_does(data, checkpoint):
+    own = FullPassDecoder(assignment.load_model(checkpoint).decoder, data.vocab_size, 20, data.feature_size)
+    results = []
+    for stepping in own, load_decoder(Run.open(checkpoint.chkpt_path)):
+        state = stepping.start(tf.constant(data.file.test_image_features[:2]))
+        for token in range(3):
+            logits, after, extras = stepping.step(state, tf.constant([token, token + 1]))
+            state |= after
+        results.append((logits, extras["word_attention"]))
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_a_run_of_format_1_is_refused_once_attention_has_changed(monkeypatch):
     attention = course.load("transformer").AttentionMatrix
     right = attention.call
     monkeypatch.setattr(attention, "call", lambda self, inputs, bias=None: right(self, inputs))

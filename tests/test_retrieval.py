@@ -7,10 +7,11 @@ import pytest
 
 import captioner
 from captioner.encoders import ENCODERS
+from captioner.metrics.retrieval import log_softmax, shortlisted
 from captioner.models.build import load_decoder
 from captioner.pipeline.evaluate import Split
-from captioner.pipeline.retrieve import Candidates, normalised, retrieve
-from captioner.pipeline.shortlist import shortlisted, word_evidence
+from captioner.pipeline.retrieve import RetrievalPool, retrieve
+from captioner.pipeline.shortlist import word_evidence
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +44,7 @@ def test_likelihood_equals_brute_force(run, request):
     split = Split.open(request.getfixturevalue(run))
     single, owners = brute_force(split)
     joined = np.array([single[owners == image].sum(axis=0) for image in range(len(split.photos))])
-    scores = Candidates(split, shortlist=0).likelihood
+    scores = RetrievalPool(split, shortlist=0).likelihood
     np.testing.assert_allclose(scores["single"], posterior(single), atol=2e-3)
     np.testing.assert_allclose(scores["joined"], posterior(joined), atol=1e-2)
 
@@ -57,8 +58,8 @@ def test_likelihood_equals_brute_force(run, request):
 
 def test_a_shortlist_is_ordered_by_likelihood_and_the_rest_by_evidence(rnn_run):
     split = Split.open(rnn_run)
-    candidates, (exact, owners) = Candidates(split, shortlist=2), brute_force(split)
-    evidence = normalised(word_evidence(split, candidates.sentences))
+    candidates, (exact, owners) = RetrievalPool(split, shortlist=2), brute_force(split)
+    evidence = log_softmax(word_evidence(split, candidates.sentences))
     assert evidence[np.arange(len(owners)), owners].mean() > evidence.mean()
     listed = shortlisted(evidence, 2)
     assert not listed.all()
@@ -73,12 +74,12 @@ def test_a_shortlist_holds_the_best_of_each_row_and_column():
 
 
 def test_near_certain_matches_stay_distinct():
-    sure, surer = normalised(np.array([[0.0, -50], [0.0, -60]]))[:, 0]
+    sure, surer = log_softmax(np.array([[0.0, -50], [0.0, -60]]))[:, 0]
     assert sure < surer < 0
 
 
 def test_an_ensemble_of_twins_scores_as_one(rnn_run):
-    one, two = (Candidates(Split.open(runs), 2).likelihood["joined"] for runs in (rnn_run, [rnn_run] * 2))
+    one, two = (RetrievalPool(Split.open(runs), 2).likelihood["joined"] for runs in (rnn_run, [rnn_run] * 2))
     np.testing.assert_allclose(one, two, atol=1e-3)
 
 

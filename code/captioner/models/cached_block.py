@@ -8,7 +8,7 @@ In the shapes, B is the batch, T a length, D the model's width, H the number of 
 
 from typing import NamedTuple
 
-from captioner.course.layers import Tensor, project
+from captioner.course.layers import Tensor, distinct_queries, project
 from captioner.course.transformer import AttentionMatrix, MultiHeadedAttention, TransformerBlock
 from captioner.models.contract import KeysValues
 from captioner.runtime.backend import tf
@@ -57,8 +57,7 @@ class CachedBlock(TransformerBlock):
             return y
 
         def attend_to_image(y: Tensor) -> Tensor:
-            if image.keys.shape[-2] == 1:  # one key gives every query the same answer
-                y = y[:, :1]
+            y = distinct_queries(y, image.keys)
             y, kept["image_attention"] = self._attend(self.self_context_atten, image, y, image_bias)
             return y
 

@@ -4,8 +4,10 @@ It has only `call`. If it is still the decoder that we ship, the toolkit has one
 can `step`, and that one takes over its weights. Any other is run on the whole caption for every word.
 """
 
+import functools
 import inspect
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -14,11 +16,14 @@ import numpy as np
 from captioner.course.layers import Tensor
 from captioner.errors import CaptionerError
 from captioner.models.contract import Decoder, State, StepOutput, for_each_hypothesis
+from captioner.models.weights import layers_in
 from captioner.options.decoders import DecoderOptions
 from captioner.runtime.backend import keras, tf
 from captioner.storage.run import Arrays
 
 IMAGE_PROJECTIONS = ("image_to_state", "image_to_gates", "image_to_output")
+
+_recorded = threading.local()  # the attention weights of the step that this thread is taking
 
 
 def find_class(name: str, modules: Sequence[ModuleType]) -> type[keras.layers.Layer]:
@@ -67,6 +72,24 @@ def toolkit_weights(weights: Arrays) -> Arrays:
     return renamed
 
 
+def _record_attention(decoder: keras.layers.Layer) -> None:
+    """Let `FullPassDecoder` show the weights of each masked `AttentionMatrix`, wherever a student put it."""
+
+    def recording(call: Callable) -> Callable:
+        @functools.wraps(call)
+        def record(*arguments: Any, **keywords: Any) -> Tensor:
+            weights = call(*arguments, **keywords)
+            if weights.shape.rank == 3:  # (B, Tq, Tk), as the handout has it
+                getattr(_recorded, "matrices", []).append(weights)
+            return weights
+
+        return record
+
+    for layer in layers_in(decoder):
+        if type(layer).__name__ == "AttentionMatrix" and getattr(layer, "use_mask", False) and not hasattr(layer, "is_recorded"):
+            layer.call, layer.is_recorded = recording(layer.call), True
+
+
 class FullPassDecoder(Decoder):
     """Gives `start` and `step` to any layer that maps `(features, captions)` to logits."""
 
@@ -75,6 +98,7 @@ class FullPassDecoder(Decoder):
     ) -> None:
         super().__init__(vocab_size, window_size, DecoderOptions(hidden_size=0))
         self.inner, self.feature_shape, self.built = inner, (1, feature_size), True
+        _record_attention(inner)
         try:
             self.needs_whole_rows = (
                 inner(tf.zeros([1, feature_size]), tf.zeros([1, 2], tf.int32)).shape[1] != 2
@@ -89,5 +113,10 @@ class FullPassDecoder(Decoder):
         words = tf.concat([state["words"], tokens[:, None]], axis=1)[:, -self.window_size :]
         length = words.shape[1]
         rows = tf.pad(words, [[0, 0], [0, self.window_size - length]]) if self.needs_whole_rows else words
+        _recorded.matrices = matrices = []
         logits = self.inner(for_each_hypothesis(state["image"], tokens), rows)
-        return StepOutput(tf.cast(logits[:, length - 1], tf.float32), {"words": words}, {})
+        del _recorded.matrices
+        extras = {}
+        if matrices and length == state["words"].shape[1] + 1:
+            extras["word_attention"] = tf.stack([each[:, length - 1, :length] for each in matrices], axis=1)
+        return StepOutput(tf.cast(logits[:, length - 1], tf.float32), {"words": words}, extras)

@@ -1,7 +1,7 @@
 """Retrieval in both directions: rank a split's sentences for each image, and its images for each sentence."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,20 +10,14 @@ from captioner.console import progress
 from captioner.data.vectors import unit
 from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
-from captioner.metrics.ranks import RECALL_AT, rank_summary, ranks
+from captioner.metrics.ranks import RECALL_AT
+from captioner.metrics.retrieval import PROTOCOLS, Figures, ProtocolScores, best_weight, by_protocol, combined, figures, joined, reranked
 from captioner.options.decoding import RANKINGS, RetrievalOptions
 from captioner.pipeline.evaluate import Split
-from captioner.pipeline.shortlist import log_likelihoods, shortlisted, word_evidence
+from captioner.pipeline.shortlist import log_likelihoods, word_evidence
 
 if TYPE_CHECKING:
     from captioner.models.minds_eye_pairs import Pairs
-
-PROTOCOLS = ("single", "joined")  # a text is one sentence, or all the sentences of an image
-WEIGHTS = (0, 0.25, 0.5, 1, 2, 4, 8, 16)  # of I in T+I
-UNLISTED = -1e6  # puts a pair behind all those on the shortlist
-
-Scores = dict[str, np.ndarray]  # for each protocol, (texts, images); higher is better
-Figures = dict[str, dict[str, float]]  # for each direction, the recalls and ranks
 
 
 @dataclass(frozen=True)
@@ -60,7 +54,7 @@ class Retrieval:
         return notes
 
 
-class Candidates:
+class RetrievalPool:
     """A split's sentences and images, and the ways to score them against each other."""
 
     def __init__(self, split: Split, shortlist: int) -> None:
@@ -79,55 +73,31 @@ class Candidates:
         self.rankings = [name for name in RANKINGS if offered[name]]
 
     @cached_property
-    def likelihood(self) -> Scores:
+    def likelihood(self) -> ProtocolScores:
         """T: log P(text | image), normalised over the images so that short and common texts gain nothing."""
         if self.has_fast_pairs:
-            return self._by_protocol(self._pairs.log_likelihoods())
+            return by_protocol(self._pairs.log_likelihoods(), self.owners)
+        exactly = partial(log_likelihoods, self.split, self.sentences)
         if not self.shortlist:
-            every = np.ones((len(self.sentences), self.count), bool)
-            return self._by_protocol(log_likelihoods(self.split, self.sentences, every))
-        guesses = self._by_protocol(word_evidence(self.split, self.sentences))
-        listed = {protocol: shortlisted(guess, self.shortlist) for protocol, guess in guesses.items()}
-        exact = log_likelihoods(self.split, self.sentences, listed["single"] | listed["joined"][self.owners])
-        scores = {}
-        for protocol, values in zip(PROTOCOLS, (exact, self._joined(exact)), strict=True):
-            among_listed = normalised(np.where(listed[protocol], values, -np.inf))
-            scores[protocol] = np.where(listed[protocol], among_listed, UNLISTED + guesses[protocol])
-        return scores
+            return by_protocol(exactly(np.ones((len(self.sentences), self.count), bool)), self.owners)
+        return reranked(word_evidence(self.split, self.sentences), self.owners, self.shortlist, exactly)
 
     @cached_property
-    def reconstruction(self) -> Scores:
+    def reconstruction(self) -> ProtocolScores:
         """I: how near the features that a text brings to mind are to the image's, normalised likewise."""
-        return self._by_protocol(-self._pairs.errors())
+        return by_protocol(-self._pairs.errors(), self.owners)
 
-    def both(self, protocol: str, weight: float) -> np.ndarray:
-        return normalised(self.likelihood[protocol] + weight * self.reconstruction[protocol])
+    def both(self, protocol: str) -> tuple[np.ndarray, np.ndarray]:
+        return self.likelihood[protocol], self.reconstruction[protocol]
 
-    def best_weight(self, protocol: str) -> float:
-        """The weight for `both` with the highest sum of recalls."""
-
-        def recall(weight: float) -> float:
-            directions = self.figures(protocol, self.both(protocol, weight)).values()
-            return sum(values[f"r{k}"] for values in directions for k in RECALL_AT)
-
-        return max(WEIGHTS, key=recall)
-
-    def text_tower(self) -> Scores:
+    def text_tower(self) -> ProtocolScores:
         """The cosine of SigLIP's own vectors. The decoder plays no part."""
         from captioner.encoders.siglip_text import encode_texts
 
         captions = [text for photo in self.split.photos for text in photo.captions]
         texts = unit(encode_texts(progress(captions, "Encoding the sentences")))
         images = unit(self.split.corpus.features(self.split.images, grid=False)[:, 0].astype(np.float32))
-        return {"single": texts @ images.T, "joined": unit(self._joined(texts)) @ images.T}
-
-    def figures(self, protocol: str, scores: np.ndarray) -> Figures:
-        images = np.arange(self.count)
-        relevant = (self.owners if protocol == "single" else images)[:, None] == images
-        return {
-            "image_to_text": rank_summary(ranks(scores.T, relevant.T)),
-            "text_to_image": rank_summary(ranks(scores, relevant)),
-        }
+        return {"single": texts @ images.T, "joined": unit(joined(texts, self.owners)) @ images.T}
 
     @cached_property
     def _pairs(self) -> "Pairs":
@@ -139,23 +109,17 @@ class Candidates:
         )
         return Pairs(load_decoder(self.split.captioner.runs[0]), features, self.sentences)
 
-    def _by_protocol(self, log_scores: np.ndarray) -> Scores:
-        return {"single": normalised(log_scores), "joined": normalised(self._joined(log_scores))}
-
-    def _joined(self, by_sentence: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(by_sentence, np.searchsorted(self.owners, np.arange(self.count)))
-
 
 def retrieve(split: Split, **given: Any) -> Retrieval:
     """Recalls and ranks for each ranking that the model offers. `given` are fields of `RetrievalOptions`."""
     options = RetrievalOptions(**given)
-    candidates = Candidates(split, options.shortlist)
+    candidates = RetrievalPool(split, options.shortlist)
     if options.ranking not in ("all", *candidates.rankings):
         raise CaptionerError(
             f"This model has no --ranking {options.ranking}: I and T+I need one Mind's Eye with its visual "
             f"layer, and text-tower needs SigLIP's features. Choose from {', '.join(candidates.rankings)}."
         )
-    figures, weights = {}, {}
+    found, weights = {}, {}
     for ranking in candidates.rankings if options.ranking == "all" else [options.ranking]:
         match ranking:
             case "I":
@@ -165,20 +129,12 @@ def retrieve(split: Split, **given: Any) -> Retrieval:
             case "T+I":
                 validation = Split(split.captioner, split.corpora, "val")
                 same = np.array_equal(validation.images, split.images)
-                tuning = candidates if same else Candidates(validation, options.shortlist)
-                weights = {protocol: tuning.best_weight(protocol) for protocol in PROTOCOLS}
-                scores = {protocol: candidates.both(protocol, weights[protocol]) for protocol in PROTOCOLS}
+                tuning = candidates if same else RetrievalPool(validation, options.shortlist)
+                weights = {protocol: best_weight(*tuning.both(protocol), protocol, tuning.owners) for protocol in PROTOCOLS}
+                scores = {protocol: combined(*candidates.both(protocol), weights[protocol]) for protocol in PROTOCOLS}
             case "text-tower":
                 scores = candidates.text_tower()
-        figures[ranking] = {
-            protocol: candidates.figures(protocol, scores[protocol]) for protocol in PROTOCOLS
+        found[ranking] = {
+            protocol: figures(scores[protocol], protocol, candidates.owners) for protocol in PROTOCOLS
         }
-    return Retrieval(figures, weights, candidates.shortlist if figures.keys() & {"T", "T+I"} else None)
-
-
-def normalised(log_scores: np.ndarray) -> np.ndarray:
-    """Each row as log-probabilities. Near-certain ones stay distinct, since columns are ranked too."""
-    shifted = log_scores - log_scores.max(axis=1, keepdims=True)
-    others = np.exp(shifted)
-    others[np.arange(len(shifted)), shifted.argmax(axis=1)] = 0
-    return shifted - np.log1p(others.sum(axis=1, keepdims=True))
+    return Retrieval(found, weights, candidates.shortlist if found.keys() & {"T", "T+I"} else None)

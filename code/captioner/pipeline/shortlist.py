@@ -26,15 +26,6 @@ def word_evidence(split: Split, sentences: Sequence[TokenIds]) -> np.ndarray:
     return np.array([log_shares[list(sentence[1:-1])].sum(axis=0, dtype=float) for sentence in sentences])
 
 
-def shortlisted(scores: np.ndarray, size: int) -> np.ndarray:
-    """Marks the `size` best of every row and of every column."""
-    marked = np.zeros(scores.shape, bool)
-    for axis in 0, 1:
-        best = np.argpartition(-scores, min(size, scores.shape[axis]) - 1, axis)
-        np.put_along_axis(marked, best[:, :size] if axis else best[:size], True, axis)
-    return marked
-
-
 def log_likelihoods(split: Split, sentences: Sequence[TokenIds], wanted: np.ndarray) -> np.ndarray:
     """(sentences, images): log P(sentence | image) where `wanted`, and 0 elsewhere."""
     captioner, result = split.captioner, np.zeros(wanted.shape)

@@ -13,8 +13,9 @@ from captioner.pipeline.caption import Captioner
 from captioner.pipeline.sources import check_fit
 from captioner.storage.corpus import Corpus
 from captioner.storage.run import Run, is_run
-from captioner.views.cards import Card, encode_one, render
+from captioner.views.cards import Card, encode_one, explained, render
 from captioner.views.comparison import Table
+from captioner.views.figures import attention_between_words
 from captioner.views.photos import SHOWN_SIDE, Album
 from captioner.views.rendering import as_png
 
@@ -56,6 +57,15 @@ def captioned(path: Path, model: Captioner) -> HTML:
     best = model.search(inputs, model.decode_options())[0][0]
     card = Card(path.name, open_image(path, SHOWN_SIDE), best.text, model.explain(inputs, best))
     return HTML(render("notebook.html", cards=[card], tables=()))
+
+
+def attention(run: Assessment, image: int) -> Image | None:
+    """The earlier words that a Transformer read for each word of its caption of a test image."""
+    words = explained(run, image)
+    if words and "word_attention" in words[0].extras:
+        return picture(attention_between_words(words))
+    print(f"The decoder of {run.name} has no masked AttentionMatrix of transformer.py to look into.")
+    return None
 
 
 def sheets(*tables: Table) -> HTML:
