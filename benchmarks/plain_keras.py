@@ -3,12 +3,13 @@
     python benchmarks/plain_keras.py --type rnn|transformer --data data/data.p [--epochs 4]
 
 Stock layers in float32, `fit` on padded rows, and a test pass after each epoch. The last line of the
-output is the last epoch's test perplexity and accuracy, as JSON.
+output is JSON: each epoch's test perplexity and accuracy, its seconds of training, and when it ended.
 """
 
 import argparse
 import json
 import pickle
+import time
 from pathlib import Path
 
 import keras
@@ -59,6 +60,22 @@ def build(decoder, feature_size, window_size, vocab_size):
     return model
 
 
+class Record(keras.callbacks.Callback):
+    def __init__(self):
+        super().__init__()
+        self.epochs = []
+
+    def on_epoch_begin(self, epoch, logs=None):
+        self.started = time.perf_counter()
+
+    def on_test_begin(self, logs=None):
+        self.seconds = time.perf_counter() - self.started
+
+    def on_epoch_end(self, epoch, logs=None):
+        figures = {"perplexity": float(np.exp(logs["val_entropy"])), "accuracy": logs["val_accuracy"]}
+        self.epochs.append(figures | {"seconds": self.seconds, "ended": time.perf_counter()})
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--type", choices=DECODERS, required=True)
@@ -71,7 +88,8 @@ def main():
         data = pickle.load(file)
     (features, captions), labels, weights = examples(data, "train")
     model = build(DECODERS[args.type], features.shape[1], captions.shape[1], len(data["word2idx"]))
-    history = model.fit(
+    record = Record()
+    model.fit(
         (features, captions),
         labels,
         sample_weight=weights,
@@ -79,9 +97,9 @@ def main():
         epochs=args.epochs,
         validation_data=examples(data, "test"),
         verbose=2,
-    ).history
-    perplexity = float(np.exp(history["val_entropy"][-1]))
-    print(json.dumps({"perplexity": perplexity, "accuracy": history["val_accuracy"][-1]}))
+        callbacks=[record],
+    )
+    print(json.dumps(record.epochs))
 
 
 if __name__ == "__main__":

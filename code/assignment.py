@@ -114,8 +114,7 @@ def train_model(
     history = course.prepare_training(model, captions, img_feats)
     results = []
 
-    def train_one_epoch(number: int) -> tuple[float, float, float]:
-        print(f"Epoch {number + 1}/{args.epochs}", flush=True)
+    def train_one_epoch(_number: int) -> tuple[float, float, float]:
         return model.train(captions, img_feats, pad_idx, batch_size=args.batch_size)
 
     try:
@@ -123,6 +122,7 @@ def train_model(
             for result, epoch in run_epochs(model, train_one_epoch, range(args.epochs)):
                 results.append(result)
                 history.append(epoch)
+                print(f"Epoch {len(results)}/{args.epochs} took {epoch.seconds:.1f} s", flush=True)
                 if valid is not None and args.check_valid:
                     perplexity, epoch.val_accuracy = test_model(model, *valid, pad_idx, args)
                     epoch.val_loss = math.log(perplexity)

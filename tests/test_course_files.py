@@ -188,7 +188,9 @@ def test_a_checkpoint_is_refused_once_the_code_computes_something_else(checkpoin
         monkeypatch.setenv("CAPTIONER_COURSE", str(folder))
         with pytest.raises(CaptionerError, match=reason):
             evaluate(checkpoint.chkpt_path, decode="greedy")
-    monkeypatch.setenv("CAPTIONER_COURSE", str(copy_of_the_files(tmp_path / "noted", decoder=source + "# mine")))
+    monkeypatch.setenv(
+        "CAPTIONER_COURSE", str(copy_of_the_files(tmp_path / "noted", decoder=source + "# mine"))
+    )
     assert load_decoder(Run.open(checkpoint.chkpt_path)).built
 
 

@@ -80,7 +80,7 @@ def start_workers(store):
             with socket.create_server(("127.0.0.1", 0)) as free:
                 addresses.append(f"127.0.0.1:{free.getsockname()[1]}")
         for index, folder in enumerate(folders):
-            config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
+            config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": str(index)}}
             env = {"CAPTIONER_PRECISION": "float32"} | (
                 {"TF_CONFIG": json.dumps(config)} if folders[1:] else {}
             )

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from captioner import CaptionerError, train
+from captioner import Captioner, CaptionerError, train
 from captioner.data.readers import read_dataset
 from captioner.data.vectors import principal_components
 from captioner.encoders import siglip_text
@@ -83,6 +83,18 @@ def test_the_shipped_model_gains_the_meanings_of_new_words_alone(scenes, tmp_pat
     )
     added_images = run.statistics["images"].item() - Run.open("shipped").statistics["images"].item()
     assert 0 < added_images < 6
+
+
+def test_default_training_on_siglip_encodes_only_words_that_the_shipped_model_lacks(scenes, tmp_path, asked):
+    for photo in read_dataset(scenes)[:6]:
+        shutil.copy(photo.path, tmp_path)
+        (tmp_path / photo.path.name).with_suffix(".txt").write_text("a dog is playing with a xylophone")
+    run, shipped = train(tmp_path, tmp_path / "run"), Run.open("shipped")
+    assert (run.encoder, run.options.grid, run.options.word_hints) == (shipped.encoder, True, True)
+    assert asked == ["a photo of xylophone"]
+    ours, theirs = (each.weights["hints.meanings"][each.tokenizer.ids["dog"]] for each in (run, shipped))
+    np.testing.assert_array_equal(ours, theirs)
+    assert Captioner.load(run).caption(photo.path, decode="greedy") == "A dog is playing with a xylophone."
 
 
 def test_a_new_word_begins_like_its_neighbours():

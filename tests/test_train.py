@@ -121,6 +121,8 @@ def test_outputs_are_guarded_before_training(store, rnn_run, tmp_path):
     ("flags", "message"),
     [
         (["--cell", "lstm"], "--cell does not apply to --type transformer"),
+        (["--hidden-size", "1000000"], "Choose a smaller --hidden-size"),
+        (["--epochs", "9" * 400], "--epochs is far too large"),
         (["--lr", "nan"], "--lr must be at least"),
         (["--type", "rnn", "--grid"], "pooled vector alone"),
         (["--finetune"], "--finetune needs --init-from"),
@@ -194,6 +196,7 @@ def test_init_from_keeps_the_weights_and_adds_words_of_any_script(scenes, rnn_ru
 
 
 def test_frozen_vectors_stay_as_the_file_gives_them(store, tmp_path, capsys):
+    pytest.importorskip("gensim")
     (tmp_path / "vectors.txt").write_text("the 1 0 0\nred -1 0 0\n")
     vectors = dict(word_vectors=str(tmp_path / "vectors.txt"), freeze_vectors=True)
     run = train(store, tmp_path / "run", type="rnn", hidden_size=8, epochs=1, **vectors)
@@ -204,6 +207,7 @@ def test_frozen_vectors_stay_as_the_file_gives_them(store, tmp_path, capsys):
 
 
 def test_a_data_p_gets_a_validation_split_and_caption_trained_vectors(data_p, tmp_path):
+    pytest.importorskip("gensim")
     run = train(data_p, tmp_path, word_vectors="captions", **TINY)
     assert run.options.tokenizer == "course"
     assert run.history[1].val_loss < run.history[0].val_loss

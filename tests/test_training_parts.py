@@ -1,6 +1,7 @@
 """Batches, the optimizer, the schedule, the norm and word vectors, each against an independent answer."""
 
 import gzip
+import json
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from captioner.data.batches import Examples
 from captioner.data.tokenizers import WordTokenizer
 from captioner.data.vectors import read_vectors
 from captioner.runtime.backend import keras, tf
+from captioner.training.cluster import in_cluster, is_chief
 from captioner.training.optimizers import Trapezoid, make_optimizer
 
 CAPTIONS = st.lists(st.lists(st.lists(st.integers(1, 9), min_size=2, max_size=9), min_size=1, max_size=12))
@@ -121,6 +123,7 @@ GLOVE = "a 1 2\nzebra 0 0\nParis 3 4\nCafé 9 9\ncafé 5 6\n"
     ids=lambda value: value if isinstance(value, str) else "",
 )  # fmt: skip
 def test_every_vector_format_gives_the_same(tmp_path, name, content):
+    pytest.importorskip("gensim")
     (tmp_path / name).write_bytes(content)
     vectors = {WORDS.pieces[token]: list(v) for token, v in read_vectors(tmp_path / name, WORDS).items()}
     assert vectors == {"a": [1, 2], "paris": [3, 4], "café": [5, 6]}
@@ -128,6 +131,7 @@ def test_every_vector_format_gives_the_same(tmp_path, name, content):
 
 @pytest.mark.parametrize(("text", "message"), [("a 1 2\nin 1\n", "line 2"), ("dog 1 2\n", "none of")])
 def test_bad_vectors_get_a_message(tmp_path, text, message):
+    pytest.importorskip("gensim")
     (tmp_path / "vectors.txt").write_text(text)
     with pytest.raises(CaptionerError, match=message):
         read_vectors(tmp_path / "vectors.txt", WORDS)
@@ -144,3 +148,26 @@ def test_label_smoothing_equals_that_of_keras():
         theirs *= mask
     np.testing.assert_allclose(tape.gradient(ours, logits), tape.gradient(theirs, logits), atol=1e-6)
     assert ours == loss_function(logits, labels, mask)
+
+
+@pytest.mark.parametrize(
+    ("task", "jobs", "expected"),
+    [
+        (None, {}, (False, True)),
+        (("worker", "0"), {"worker": ["a", "b"]}, (True, True)),
+        (("worker", "1"), {"worker": ["a", "b"]}, (True, False)),
+        (("worker", 0), {"chief": ["a"], "worker": ["b"]}, (True, False)),
+        (("chief", "0"), {"chief": ["a"], "worker": ["b"]}, (True, True)),
+    ],
+)
+def test_tf_config_is_read_as_tensorflow_reads_it(monkeypatch, task, jobs, expected):
+    config = {"cluster": jobs, "task": {"type": task[0], "index": task[1]}} if task else {}
+    monkeypatch.setenv("TF_CONFIG", json.dumps(config))
+    assert (in_cluster(), is_chief()) == expected
+
+
+@pytest.mark.parametrize("text", ["[1]", "worker", '{"cluster": {"worker": ["a"]}}'])
+def test_a_faulty_tf_config_is_named(monkeypatch, text):
+    monkeypatch.setenv("TF_CONFIG", text)
+    with pytest.raises(CaptionerError, match="TF_CONFIG"):
+        is_chief()

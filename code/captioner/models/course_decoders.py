@@ -86,7 +86,11 @@ def _record_attention(decoder: keras.layers.Layer) -> None:
         return record
 
     for layer in layers_in(decoder):
-        if type(layer).__name__ == "AttentionMatrix" and getattr(layer, "use_mask", False) and not hasattr(layer, "is_recorded"):
+        if (
+            type(layer).__name__ == "AttentionMatrix"
+            and getattr(layer, "use_mask", False)
+            and not hasattr(layer, "is_recorded")
+        ):
             layer.call, layer.is_recorded = recording(layer.call), True
 
 

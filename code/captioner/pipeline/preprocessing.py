@@ -46,7 +46,9 @@ def members_of_splits(store: Store) -> dict[str, np.ndarray]:
     if moved := tested - is_test.sum():
         notice(f"{moved} test photo(s) are copies of training photos, so they are trained on instead.")
     if is_test.all() or not is_test.any():
-        raise CaptionerError(f"No photo is left to {'train' if is_test.all() else 'test'} on. Add more photos.")
+        raise CaptionerError(
+            f"No photo is left to {'train' if is_test.all() else 'test'} on. Add more photos."
+        )
     return {"train": np.flatnonzero(~is_test), "test": np.flatnonzero(is_test)}
 
 

@@ -11,7 +11,17 @@ from captioner.data.vectors import unit
 from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
 from captioner.metrics.ranks import RECALL_AT
-from captioner.metrics.retrieval import PROTOCOLS, Figures, ProtocolScores, best_weight, by_protocol, combined, figures, joined, reranked
+from captioner.metrics.retrieval import (
+    PROTOCOLS,
+    Figures,
+    ProtocolScores,
+    best_weight,
+    by_protocol,
+    combined,
+    figures,
+    joined,
+    reranked,
+)
 from captioner.options.decoding import RANKINGS, RetrievalOptions
 from captioner.pipeline.evaluate import Split
 from captioner.pipeline.shortlist import log_likelihoods, word_evidence
@@ -130,8 +140,14 @@ def retrieve(split: Split, **given: Any) -> Retrieval:
                 validation = Split(split.captioner, split.corpora, "val")
                 same = np.array_equal(validation.images, split.images)
                 tuning = candidates if same else RetrievalPool(validation, options.shortlist)
-                weights = {protocol: best_weight(*tuning.both(protocol), protocol, tuning.owners) for protocol in PROTOCOLS}
-                scores = {protocol: combined(*candidates.both(protocol), weights[protocol]) for protocol in PROTOCOLS}
+                weights = {
+                    protocol: best_weight(*tuning.both(protocol), protocol, tuning.owners)
+                    for protocol in PROTOCOLS
+                }
+                scores = {
+                    protocol: combined(*candidates.both(protocol), weights[protocol])
+                    for protocol in PROTOCOLS
+                }
             case "text-tower":
                 scores = candidates.text_tower()
         found[ranking] = {
