@@ -238,7 +238,7 @@ def test_importing_the_library_changes_no_global_setting():
 import gc, os, sys
 before = dict(os.environ), list(sys.path)
 import captioner.training.trainer, tensorflow as tf
-changed = {name for name in os.environ if name not in before[0] and name.startswith(("TF_NUM", "TF_EN", "KERAS"))}
+changed = {name for name in os.environ.keys() - before[0] if name.startswith(("TF_NUM", "TF_EN", "KERAS"))}
 assert not changed and sys.path[: len(before[1])] == before[1], changed
 assert not gc.get_freeze_count() and tf.get_logger().level != 40
 assert not {"model", "decoder", "layers", "transformer"} & sys.modules.keys()

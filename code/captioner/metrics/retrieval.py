@@ -47,7 +47,7 @@ def shortlisted(scores: np.ndarray, size: int) -> np.ndarray:
 def reranked(
     estimates: np.ndarray, owners: np.ndarray, size: int, score: Callable[[np.ndarray], np.ndarray]
 ) -> ProtocolScores:
-    """Order a shortlist by its exact `score`, which is given the pairs wanted, and the rest by `estimates`."""
+    """Order a shortlist by the exact `score` of the pairs that it marks, and the rest by `estimates`."""
     guesses = by_protocol(estimates, owners)
     listed = {protocol: shortlisted(guess, size) for protocol, guess in guesses.items()}
     exact = score(listed["single"] | listed["joined"][owners])

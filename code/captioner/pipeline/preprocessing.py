@@ -38,7 +38,7 @@ def encode(photos: list[Photo], folder: Path, whole: bool = True) -> Store:
 
 
 def members_of_splits(store: Store) -> dict[str, np.ndarray]:
-    """The indices of the training and the test photos. A copy of a training photo is no test, so it trains."""
+    """The indices of each split's photos. A copy of a training photo is no fair test, so it trains too."""
     is_test = np.array([photo.split == "test" for photo in store.photos])
     tested = int(is_test.sum())
     for copies in copy_groups(store.photo_fingerprints(np.arange(len(is_test)))):
