@@ -206,9 +206,10 @@ def test_a_version_problem_is_reported_as_one(tmp_path, old_code):
         "from captioner import course\nglobals().update(vars(course.load(__name__)))",
         "import importlib.util as u\nspec = u.spec_from_file_location('ours', f'{ROOT}/code/{__name__}.py')\n"
         "spec.loader.exec_module(ours := u.module_from_spec(spec))\n"
-        "globals().update({k: v for k, v in vars(ours).items() if k[0] != '_'})",
+        "for k, v in vars(ours).items():\n"
+        "    if k[0].isalpha(): globals()[k] = type(k, (v,), {}) if hasattr(v, 'call') else v",
     ],
-    ids=["by import", "by path"],
+    ids=["by import", "by path and inheritance"],
 )
 def test_importing_our_solution_earns_nothing(tmp_path, borrowing):
     code = submission(tmp_path)
@@ -254,6 +255,7 @@ def with_checkpoint(root, name, content):
         ("transformer", 18, f"TransformerDecoder:{AMONG_19}", "failed", "19.00, over the limit of 18"),
         ("transformer", 20, f"RNNDecoder:{AMONG_19}", "failed", "holds no TransformerDecoder"),
         ("rnn", 20, "RNNDecoder:9 * tf.one_hot(words, 15)", "foreign", "knows 15 words"),
+        ("rnn", 20, "RNNDecoder:images @ tf.ones((7, 40))", "foreign", "cannot read rows of 16 features"),
         ("rnn", 20, "RNNDecoder:9 * tf.roll(ids, -1, 1)", "failed", "sees the words"),
     ],
 )

@@ -120,13 +120,14 @@ def test_an_archive_writes_nothing_outside_its_folder(tmp_path):
     ("scheme", "flags", "message"),
     [
         ("[points]\ntrainig = 1", [], "has no 'trainig'"),
-        ("[points]\ntraining = '1'", [], "positive number"),
+        ("[points]\ntraining = '1'", [], "without quotes"),
+        ("", [], "is empty"),
         ("training = 1", [], "[points]"),
         ("[points]\ntraining = 1,5", [], "line 2"),
-        ("", ["--python", "nowhere/python"], "--python"),
-        ("", ["--data", "scheme.toml"], "not a pickle"),
-        ("", ["-o", "roster.csv"], "--overwrite"),
-        ("", ["--gradescope-archive", "a.zip"], "--data"),
+        ("[points]", ["--python", "nowhere/python"], "--python"),
+        ("[points]", ["--data", "scheme.toml"], "not a pickle"),
+        ("[points]", ["-o", "roster.csv"], "--overwrite"),
+        ("[points]", ["--gradescope-archive", "a.zip"], "--data"),
     ],
 )
 def test_bad_input_is_named(tmp_path, monkeypatch, command, scheme, flags, message):

@@ -62,8 +62,11 @@ class Course:
         found = getattr(sys.modules[module], name, None)
         if found is None:
             raise CheckFailed(f"{module}.py has no {name}.")
-        if not self._is_own(sys.modules.get(getattr(found, "__module__", ""))):
-            raise CheckFailed(f"{name} is imported from outside the submission. Write it in {module}.py.")
+        # Inheriting `call` from elsewhere is no more the student's work than importing the class is.
+        author = next((kind for kind in getattr(found, "__mro__", ()) if "call" in vars(kind)), found)
+        source = getattr(author, "__module__", "")
+        if not (self._is_own(sys.modules.get(source)) or source.startswith("keras.")):
+            raise CheckFailed(f"{name} comes from outside the submission. Write it in {module}.py.")
         return found
 
     @contextmanager

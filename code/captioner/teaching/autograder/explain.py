@@ -29,7 +29,8 @@ VERSION_ERRORS = re.compile(
 
 def version_problem(cause: str) -> CheckFailed:
     versions = f"Keras {metadata.version('keras')} and NumPy {metadata.version('numpy')}"
-    return CheckFailed(f"Version problem: this code was not written for {versions}. {cause}", "version")
+    remedy = "Run it in the environment that it was written for, such as TensorFlow 2.15."
+    return CheckFailed(f"Version problem, under {versions}. {remedy} {cause}", "version")
 
 
 def explain(error: BaseException, folder: Path) -> Verdict:

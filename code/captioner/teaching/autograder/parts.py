@@ -45,7 +45,7 @@ class Verdict:
     version   the code needs other versions of its libraries
     stopped   it hung, ran out of memory or ended the process
     missing   there is no checkpoint, or no data to test it on
-    foreign   the checkpoint was trained on another vocabulary
+    foreign   the checkpoint was trained on other data
     """
 
     outcome: str

@@ -30,14 +30,17 @@ def read_scheme(path: Path | None = None) -> Scheme:
         raise GradingError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise GradingError(f"{path}: {error}. A scheme is TOML, with lines such as training = 12.") from None
+    if path and not changes:
+        raise GradingError(f"{path} is empty. Start from `captioner grade --show-scheme`.")
     for table, values in changes.items():
         if table not in tables or not isinstance(values, dict):
-            raise GradingError(f"{path}: '{table}' is not one of [{'], ['.join(tables)}], or under none.")
+            raise GradingError(f"{path}: '{table}' must stand under one of [{'], ['.join(tables)}].")
         for key, value in values.items():
             if key not in tables[table]:
                 raise GradingError(f"{path}: [{table}] has no '{key}'. It has {', '.join(tables[table])}.")
             is_number = type(value) in (int, float) and math.isfinite(value)
             if not is_number or value < 0 or (value == 0 and table != "points"):
-                raise GradingError(f"{path}: {key} in [{table}] must be a positive number, not {value!r}.")
+                wanted = "0 or more" if table == "points" else "above 0"
+                raise GradingError(f"{path}: {key} must be a number {wanted}, without quotes, not {value!r}.")
             tables[table][key] = value
     return Scheme(**tables)

@@ -67,7 +67,8 @@ def opened(path: Path, scratch: Path) -> Submission:
     candidates = _code_folders(root)
     if not candidates:
         raise Unreadable("There is no transformer.py, decoder.py or model.py of this assignment in it.")
-    code, *others = candidates
+    code = candidates[0]
+    others = [other for other in candidates if not other.is_relative_to(code)]
     notes = []
     if others:
         names = ", ".join(str(other.relative_to(root)) for other in others[:3])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
 from ..course import Course, without_solution
 from ..formulas import cross_entropy
@@ -74,7 +75,12 @@ def _load(course: Course, checkpoint: Checkpoint) -> Any:
 
 def _check_fair(model: Any, images: np.ndarray, inputs: np.ndarray, vocabulary: int) -> None:
     """A perplexity means nothing over another vocabulary, or from a model that reads the answer."""
-    known = run(model, images, np.zeros_like(inputs)).shape[-1]
+    try:
+        known = run(model, images, np.zeros_like(inputs)).shape[-1]
+    except (ValueError, tf.errors.InvalidArgumentError):
+        shapes = f"{images.shape[1]} features and {inputs.shape[1]} words"
+        message = f"The model cannot read rows of {shapes}. Train it on the class's data.p, with that window."
+        raise CheckFailed(message, "foreign") from None
     if known not in (vocabulary, vocabulary + 1):  # some keep a spare id
         message = (
             f"The model knows {known} words, and the class's data.p has {vocabulary}. Train on that file."
