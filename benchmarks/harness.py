@@ -21,9 +21,11 @@ class Timing(NamedTuple):
     seconds: float
     gigabytes: float  # peak resident memory
     output: str
+    cpu_seconds: float  # over all cores
+    note: str = ""
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.gigabytes:.2f} GB"
+        return f"{self.seconds:.2f} s, {self.gigabytes:.2f} GB" + (f", {self.note}" if self.note else "")
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
@@ -64,7 +66,7 @@ def time_process(*command: object, env: dict[str, str] | None = None, check: boo
         if check and process.returncode:
             raise RuntimeError(f"{command} failed:\n{errors.read()}")
         unit = 1e9 if sys.platform == "darwin" else 1e9 / 1024
-        return Timing(seconds, usage.ru_maxrss / unit, output.read())
+        return Timing(seconds, usage.ru_maxrss / unit, output.read(), usage.ru_utime + usage.ru_stime)
 
 
 def time_call(function: Callable[[], object], repeats: int = 1) -> float:
