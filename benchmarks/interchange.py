@@ -11,33 +11,46 @@ import numpy as np
 from captioner.data.dataset import Photo
 from captioner.data.readers import read_dataset
 from captioner.data.vectors import unit
+from captioner.metrics import Scores
+from captioner.metrics.scores import paired_bootstrap
 from captioner.pipeline.evaluate import Split
 from captioner.pipeline.prepare import prepare
 from captioner.storage.run import Run
 from harness import arguments, print_table
 
 
-def measure(run: Run, photos: list[Photo], precision: str) -> tuple[np.ndarray, dict[str, float]]:
-    """The pooled features, and the scores."""
+def measure(run: Run, photos: list[Photo], precision: str) -> tuple[np.ndarray, float, dict[str, Scores]]:
+    """The pooled features, the perplexity, and each search's scores."""
     os.environ["CAPTIONER_PRECISION"] = precision
     with tempfile.TemporaryDirectory() as folder:
         store = prepare(photos, Path(folder), str(run.encoder).partition(":")[0])
         split = Split.open(run, store.path, "test")
-        figures = {"Perplexity": split.perplexity_and_accuracy()[0]}
-        for method in "beam", "consensus":
-            figures[f"CIDEr, {method}"] = split.score(split.captions(decode=method), meteor=False).values[
-                "cider"
-            ]
-        return unit(split.inputs(np.arange(len(split.photos)))[0][:, 0].astype(np.float32)), figures
+        pooled = unit(split.inputs(np.arange(len(split.photos)))[0][:, 0].astype(np.float32))
+        scores = {
+            method: split.score(split.captions(decode=method), meteor=False)
+            for method in ("beam", "consensus")
+        }
+        return pooled, split.perplexity_and_accuracy()[0], scores
 
 
 def rows(name: str, photos: list[Photo]) -> Iterator[tuple]:
     run = Run.open(name)
-    (exact, before), (rounded, after) = (measure(run, photos, precision) for precision in ("float32", "auto"))
-    cosines = (exact * rounded).sum(1)
+    pooled, (before, after), (exact, rounded) = zip(
+        *(measure(run, photos, p) for p in ("float32", "auto")), strict=True
+    )
+    cosines = np.multiply(*pooled).sum(1)
     yield name, f"Cosine on {len(cosines)} photos", "", f"{cosines.mean():.4f}, least {cosines.min():.4f}", ""
-    for figure, value in before.items():
-        yield name, figure, f"{value:.3f}", f"{after[figure]:.3f}", f"{after[figure] / value - 1:+.2%}"
+    yield name, "Perplexity", f"{before:.3f}", f"{after:.3f}", f"{after / before - 1:+.2%}"
+    for method in exact:
+        change = "{:+.1f} ({:+.1f} to {:+.1f})".format(
+            *paired_bootstrap(rounded[method], exact[method], "cider")
+        )
+        yield (
+            name,
+            f"CIDEr, {method}",
+            *(f"{own[method].values['cider']:.1f}" for own in (exact, rounded)),
+            change,
+        )
 
 
 if __name__ == "__main__":
