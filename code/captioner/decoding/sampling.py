@@ -43,11 +43,10 @@ class Sampler:
         return _pick_by_blocks(self._weights(gaps), shared, uniforms)
 
     def _weights(self, gaps: np.ndarray) -> np.ndarray:
-        """Turn log-probabilities less their row's largest into unnormalised probabilities, in place."""
-        weights = gaps
+        """Turn log-probabilities, less their row's largest, into unnormalised probabilities, in place."""
         if self._sharpness != 1:
-            weights *= self._sharpness
-        np.exp(weights, out=weights)
+            gaps *= self._sharpness
+        weights = np.exp(gaps, out=gaps)
         if 0 < self._top_k < weights.shape[1]:
             weights *= weights >= _largest(weights, self._top_k)[:, -1:]
         if self._top_p < 1:

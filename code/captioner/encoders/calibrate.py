@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 
 from captioner.console import progress
 from captioner.data.folders import find_images
-from captioner.data.images import load_image
+from captioner.data.images import ImageSource, load_image
 from captioner.encoders import ENCODERS, load_encoder, siglip_text
 from captioner.encoders.runner import Runner
 from captioner.runtime.conversion import convert, traced
@@ -50,7 +50,7 @@ def calibrate(runner: Runner, examples: Iterable[np.ndarray]) -> None:
     ranges = {
         layer.key: np.array(_range(layer, own), np.float16) for layer, own in zip(layers, seen, strict=True)
     }
-    safetensors.numpy.save_file(ranges, runner.ranges)
+    runner.ranges.write_bytes(safetensors.numpy.save(ranges))
 
 
 def _range(layer: Layer, seen: list[Range]) -> Range:
@@ -83,7 +83,8 @@ def main() -> None:
     args = parser.parse_args()
     for name in args.networks:
         if name in ENCODERS:
-            encoder, images = load_encoder(name), [*find_images([args.photos]), *drawings()]
+            encoder = load_encoder(name)
+            images: list[ImageSource] = [*find_images([args.photos]), *drawings()]
             calibrate(encoder.runner, [load_image(image, encoder.size) for image in images])
         else:
             sentences = args.captions.read_text(encoding="utf-8").splitlines()

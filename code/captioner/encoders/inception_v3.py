@@ -1,6 +1,6 @@
 """Inception v3 (Szegedy et al., 2016), without its classifiers."""
 
-from captioner.encoders.layers import SYMMETRIC, Chain, averaged, conv, folded, normalise
+from captioner.encoders.layers import SYMMETRIC, Chain, averaged, conv, folded, scale_pixels
 from captioner.encoders.weights import Weights
 from captioner.runtime.backend import keras, tf
 
@@ -88,4 +88,4 @@ class Network(keras.layers.Layer):
         self.built = True
 
     def call(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        return averaged(self.stages(normalise(pixels, *SYMMETRIC)))
+        return averaged(self.stages(scale_pixels(pixels, *SYMMETRIC)))

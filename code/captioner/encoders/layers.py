@@ -11,7 +11,7 @@ IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))  # mean and deviation 
 SYMMETRIC = ((0.5,), (0.5,))
 
 
-def normalise(pixels: tf.Tensor, mean: Sequence[float], deviation: Sequence[float]) -> tf.Tensor:
+def scale_pixels(pixels: tf.Tensor, mean: Sequence[float], deviation: Sequence[float]) -> tf.Tensor:
     return (tf.cast(pixels, tf.float32) / 255 - mean) / deviation
 
 

@@ -3,7 +3,7 @@
 Batch norm is folded into the convolutions, so its statistics stay frozen if a part is trained.
 """
 
-from captioner.encoders.layers import IMAGENET, Chain, averaged, conv, folded, normalise
+from captioner.encoders.layers import IMAGENET, Chain, averaged, conv, folded, scale_pixels
 from captioner.encoders.weights import Weights
 from captioner.runtime.backend import keras, tf
 
@@ -47,7 +47,7 @@ class Trunk(keras.layers.Layer):
         self.built = True
 
     def call(self, pixels: tf.Tensor) -> tf.Tensor:
-        return self.stages(normalise(pixels, *IMAGENET))
+        return self.stages(scale_pixels(pixels, *IMAGENET))
 
 
 def last_stage(w: Weights) -> Chain:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from captioner.encoders.layers import SYMMETRIC, Chain, cells, conv, dense, given, normalise, plain
+from captioner.encoders.layers import SYMMETRIC, Chain, cells, conv, dense, given, plain, scale_pixels
 from captioner.encoders.weights import Weights
 from captioner.runtime.backend import keras, tf
 
@@ -102,7 +102,7 @@ class Network(keras.layers.Layer):
         self.built = True
 
     def call(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        x = self.tower(cells(self.patches(normalise(pixels, *SYMMETRIC))))  # (B, 196, 768)
+        x = self.tower(cells(self.patches(scale_pixels(pixels, *SYMMETRIC))))  # (B, 196, 768)
         grid = tf.nn.avg_pool2d(tf.reshape(x, (-1, 14, 14, WIDTH)), 2, 2, "VALID")  # (B, 7, 7, 768)
         return {"pooled": self.pool(x), "grid": cells(grid)}
 

@@ -1,6 +1,6 @@
 """VGG-16 (Simonyan and Zisserman, 2015). The pooled vector is fc7 after its ReLU."""
 
-from captioner.encoders.layers import IMAGENET, Chain, cells, conv, dense, normalise, plain
+from captioner.encoders.layers import IMAGENET, Chain, cells, conv, dense, plain, scale_pixels
 from captioner.encoders.weights import Weights
 from captioner.runtime.backend import keras, tf
 
@@ -24,7 +24,7 @@ class Network(keras.layers.Layer):
         self.built = True
 
     def call(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        grid = self.stages(normalise(pixels, *IMAGENET))  # (B, 7, 7, 512)
+        grid = self.stages(scale_pixels(pixels, *IMAGENET))  # (B, 7, 7, 512)
         return {"pooled": self.head(grid), "grid": cells(grid)}
 
 

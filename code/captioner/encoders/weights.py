@@ -72,9 +72,7 @@ def _cause_and_remedy(error: BaseException) -> str:
 
     causes, folder = list(_causes(error)), constants.HF_HUB_CACHE
     text = " ".join(map(str, causes))  # its native downloader passes on only the system's words
-    statuses = [
-        cause.response.status_code for cause in causes if getattr(cause, "response", None) is not None
-    ]  # type: ignore[attr-defined]
+    responses = [response for cause in causes if (response := getattr(cause, "response", None)) is not None]
     if constants.HF_HUB_OFFLINE:
         return "HF_HUB_OFFLINE is set. Unset it."
     if any(os.strerror(code) in text for code in DISK_IS_FULL):
@@ -84,10 +82,9 @@ def _cause_and_remedy(error: BaseException) -> str:
             return f"{folder} cannot be written ({cause.strerror}). Set HF_HOME to a local, writable folder."
     if "CERTIFICATE_VERIFY_FAILED" in text:
         return "the hub's certificate is not trusted. Behind a proxy, set SSL_CERT_FILE to its certificate."
-    if statuses:
-        return (
-            f"the hub answered with status {statuses[0]}. Try again later, and check HF_TOKEN and any proxy."
-        )
+    if responses:
+        status = responses[0].status_code
+        return f"the hub answered with status {status}. Try again later, and check HF_TOKEN and any proxy."
     reason = str(causes[-1]).strip(" .") or type(causes[-1]).__name__
     if any(isinstance(cause, OSError) for cause in causes):
         return f"the hub cannot be reached ({reason}). Go online."

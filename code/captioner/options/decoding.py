@@ -45,7 +45,8 @@ def chosen_search(given: Mapping[str, Any]) -> DecodeOptions:
     check(DecodeOptions, given)
     implied: dict[str, Any] = {"decode": "sample"} if given.keys() & {"temperature", "top_k", "top_p"} else {}
     options = DecodeOptions(**implied | dict(given))
-    for name in sorted(given.keys() - options.used().keys()):
+    if ignored := given.keys() - options.used().keys():
+        name = min(ignored)
         methods = " or ".join(method for method, used in USED_BY.items() if name in used)
         raise CaptionerError(
             f"{flag(name)} has no effect with --decode {options.decode}. "

@@ -27,7 +27,7 @@ from captioner.storage.corpus import decoder_input
 from captioner.storage.run import Run
 from captioner.storage.store import Features
 
-HYPOTHESES_TOGETHER = 450  # more would leave the processor's cache, and fewer would wait on Python
+HYPOTHESES_TOGETHER = 360  # more take memory, and fewer leave the cores waiting on Python
 MOST_IMAGES_TOGETHER = 32
 
 ImageLike = ImageSource | np.ndarray
@@ -87,7 +87,8 @@ class Captioner:
     ) -> Iterator[list[Caption] | CaptionerError]:
         """For each image in turn, its candidate captions, best first, or the reason why it has none."""
         search = self.decode_options(**options)
-        return self.search_each(self.encode(map(_source, [images] if _is_single(images) else images)), search)
+        several: Any = [images] if _is_single(images) else images
+        return self.search_each(self.encode(map(_source, several)), search)
 
     def encode(self, images: Iterable[ImageSource]) -> Iterator[Inputs | CaptionerError]:
         """For each image in turn, a batch of one."""

@@ -15,7 +15,7 @@ STEPS = 255  # between the 256 levels of an input
 LARGEST_WEIGHT = 127
 LARGEST_PAIR = 127  # rounding may add 1, and 255 * 128 still fits in 16 bits
 LARGE_LAYER = 256 * 256  # weights. Rounding a smaller one saves no time
-UNIT = 1 / 16  # of a rounded input. Any but 1 will do, which OpenVINO would not take for a scale
+UNIT = 1 / 16  # the value of one step of a rounded input; the weights' scale cancels it
 
 
 class Range(NamedTuple):
@@ -41,7 +41,7 @@ class Layer:
     @property
     def key(self) -> str:
         """Taken from the signs of its weights, since conversion renames, reorders and rescales layers."""
-        return hashlib.sha256(np.packbits(self.weights > 0)).hexdigest()[:12]
+        return hashlib.sha256(np.packbits(self.weights > 0).tobytes()).hexdigest()[:12]
 
 
 def layers_of(model: ov.Model) -> list[Layer]:

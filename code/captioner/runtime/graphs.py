@@ -23,7 +23,7 @@ from captioner.runtime.source import source_digest
 
 Arrays = dict[str, np.ndarray]
 
-KERNELS_KEPT = 400  # a search meets thousands of shapes, and a kernel for each would fill gigabytes
+KERNELS_KEPT = 100  # a search meets thousands of shapes, and a kernel for each would fill gigabytes
 CONVERTER = ("runtime/graphs.py", "runtime/conversion.py", "runtime/eight_bit.py")
 
 
