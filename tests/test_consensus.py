@@ -50,3 +50,9 @@ def test_beam_and_samples_share_the_decoder_s_steps():
     model = saying({"abc": 1, "abd": 1})
     best(model, "consensus")
     assert [rows for _, rows in model.calls] == [1, 1, 1, 2]
+
+
+def test_samples_stop_when_the_beam_has_ended():
+    model = saying({"abc": 3, "defghabc": 1})
+    assert best(model, "consensus", beam_size=1) == "abc"
+    assert [rows for _, rows in model.calls] == [1, 2, 2, 2]

@@ -45,7 +45,10 @@ class Strategy(Protocol):
 def search(
     stepper: Stepper, features: Any, rules: Rules, strategies: Sequence[Strategy]
 ) -> list[list[list[Path]]]:
-    """Follow every hypothesis to its end. Gives paths[strategy][image][hypothesis]."""
+    """Follow the first strategy's hypotheses to their ends. Gives paths[strategy][image][hypothesis].
+
+    When an image has none of those left, its other hypotheses are cut off.
+    """
     end = rules.language.end
     tree = Tree(stepper, features, rules.language.start)
     count = len(tree.images)
@@ -68,6 +71,7 @@ def search(
         total = totals[parents] + log_probs[parents, tokens]
         error = (errors + extras.get("reconstruction_error", 0.0))[parents]
         going = (tokens != end) & (position + 1 < rules.max_length)
+        going &= np.isin(images, images[going & (owners[columns] == 0)])
         for i in np.flatnonzero(~going):
             path = Path((*tree.words[parents[i]].tolist(), int(tokens[i])), float(total[i]), float(error[i]))
             paths[owners[columns[i]]][images[i]].append(path)
