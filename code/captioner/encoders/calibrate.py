@@ -24,7 +24,7 @@ from captioner.runtime.engine import core, ops, ov
 SENSITIVE = {
     "siglip": {0, 6, *range(73, 78)},  # the patches, the first block's last layer, and the attention pool
     "siglip_text": {0, 1, 2, 5, 72},  # most of the first block, and the head
-    "resnet50": {0, 4},  # large terms cancel in the stem and in the first shortcut
+    "resnet50": {0, 1, 2, 3, 4},  # large terms cancel in the stem and the first block
     "inception_v3": {0},  # the pixels
     "vgg16": {0},
 }
