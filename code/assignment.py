@@ -112,7 +112,7 @@ def train_model(
         compile_model(model, args)
     captions = course.fit_window(captions, pad_idx, model, args)
     history = course.prepare_training(model, captions, img_feats)
-    results = []
+    results: list[tuple[float, float, float]] = []
 
     def train_one_epoch(_number: int) -> tuple[float, float, float]:
         return model.train(captions, img_feats, pad_idx, batch_size=args.batch_size)

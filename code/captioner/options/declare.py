@@ -16,7 +16,7 @@ def option(default: Any, help: str, *choices: str, low: float = 0, high: float =
     has_default = not isinstance(default, type)
     kind = type(default) if has_default else default
     metadata = dict(type=kind, help=help, choices=choices, low=low, high=high)
-    return field(default=default if has_default else MISSING, metadata=metadata)  # type: ignore[arg-type]
+    return field(default=default if has_default else MISSING, metadata=metadata)
 
 
 def declared(*options_classes: Any) -> dict[str, Field]:
