@@ -44,7 +44,7 @@ from captioner.console import notice, printable
 from captioner.pipeline import checkpoints, course
 from captioner.runtime.backend import keras
 from captioner.training.likelihood import run_epochs, scheduled
-from captioner.training.optimizers import make_optimizer
+from captioner.training.optimizers import COURSE_UPDATE_RMS, make_optimizer
 
 # isort: split
 import decoder
@@ -92,7 +92,7 @@ def build_model(args: argparse.Namespace, data: course.Data) -> ImageCaptionMode
 
 def compile_model(model: ImageCaptionModel, args: argparse.Namespace) -> None:
     options = course.options_of(args)
-    optimizer = make_optimizer(options.optimizer, options.lr, options.weight_decay)
+    optimizer = make_optimizer(options.optimizer, options.lr, options.weight_decay, COURSE_UPDATE_RMS)
     model.compile(optimizer=optimizer, loss=loss_function, metrics=[accuracy_function])
 
 

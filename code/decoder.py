@@ -76,7 +76,7 @@ class TransformerDecoder(Module):
         heads: int = 4,
         ff_size: int = 512,
         dropout: float = 0.0,
-        feature_dropout: float = 0.3,
+        feature_dropout: float = 0.4,
         feature_mixing: float = 0.2,
         **kwargs: Any,
     ) -> None:

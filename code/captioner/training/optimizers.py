@@ -10,6 +10,9 @@ from captioner.runtime.backend import keras, tf
 
 WARM_UP_STEPS = 30
 FALLING_SHARE = 0.7
+# The root mean square of Shampoo's update to a matrix, as a share of the learning rate.
+UPDATE_RMS = 0.09
+COURSE_UPDATE_RMS = 0.14  # one block that trains for three epochs does better with longer steps
 
 
 class Trapezoid(keras.optimizers.schedules.LearningRateSchedule):
@@ -95,7 +98,13 @@ class Shampoo(FusedAdamW):
 
     MATRICES = ("kernel", "K", "V", "Q")
     RENEW_EVERY = 8
-    UPDATE_RMS = 0.09  # the root mean square of an update, as a share of the learning rate
+
+    def __init__(self, peak: float, decay_rate: float, update_rms: float) -> None:
+        super().__init__(peak, decay_rate)
+        self.update_rms = update_rms
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"update_rms": self.update_rms}
 
     def build(self, var_list: list) -> None:
         if self.built:
@@ -117,7 +126,7 @@ class Shampoo(FusedAdamW):
         direction, size, *after = _whitened_momentum(gradient, *map(tf.convert_to_tensor, state), renew)
         for part, value in zip(state, after, strict=True):
             part.assign(value, read_value=False)
-        rate = learning_rate * self.UPDATE_RMS / size
+        rate = learning_rate * self.update_rms / size
         tf.raw_ops.ResourceApplyGradientDescent(var=variable.handle, alpha=rate, delta=direction)
 
 
@@ -156,8 +165,12 @@ def _inverse_root(matrix: Tensor) -> Tensor:
     return root
 
 
-def make_optimizer(name: str, lr: float, weight_decay: float = 0.0) -> keras.optimizers.Optimizer:
+def make_optimizer(
+    name: str, lr: float, weight_decay: float = 0.0, update_rms: float = UPDATE_RMS
+) -> keras.optimizers.Optimizer:
     """`adam`, `rmsprop` and `sgd` are Keras's own, with its defaults and a constant learning rate."""
     if name in STOCK_OPTIMIZERS:
         return keras.optimizers.get({"class_name": name, "config": {"learning_rate": float(lr)}})
-    return (Shampoo if name == "shampoo" else FusedAdamW)(float(lr), weight_decay)
+    if name == "shampoo":
+        return Shampoo(float(lr), weight_decay, update_rms)
+    return FusedAdamW(float(lr), weight_decay)
