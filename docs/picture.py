@@ -15,31 +15,16 @@ from PIL import Image, ImageOps
 from skimage import data
 
 from captioner import Captioner
+from captioner.decoding.statistics import FUNCTION_WORDS
 from captioner.views.cards import encode_one
-from captioner.views.figures import DPI, WIDTH, show_photo
+from captioner.views.figures import WIDTH, show_photo
 from captioner.views.photos import spotlit
+from captioner.views.rendering import DPI
 
 PHOTOS = (data.chelsea, data.coffee, data.astronaut, data.rocket)
 SHAPE = (480, 400)
 PICTURE = Path(__file__).with_name("captions.jpg")
 CREDIT = "Photos: Stefan van der Walt and Rachel Michetti (CC0); NASA and SpaceX (public domain)"
-LITTLE_WORDS = {
-    "a",
-    "an",
-    "and",
-    "are",
-    "at",
-    "by",
-    "his",
-    "her",
-    "in",
-    "is",
-    "of",
-    "on",
-    "the",
-    "to",
-    "with",
-}
 
 
 def main(run: str = "shipped", output: str | Path = PICTURE) -> None:
@@ -49,7 +34,7 @@ def main(run: str = "shipped", output: str | Path = PICTURE) -> None:
         photo = ImageOps.fit(Image.fromarray(load()), SHAPE, centering=(0.5, 0))
         inputs = encode_one(model, photo)
         caption = model.search(inputs, model.decode_options())[0][0]
-        words = [word for word in model.explain(inputs, caption) if word.text not in LITTLE_WORDS]
+        words = [word for word in model.explain(inputs, caption) if word.text not in FUNCTION_WORDS.split()]
         sharpest = max(words, key=lambda word: word.extras["image_attention"].max())
         show_photo(above, photo, caption.text)
         show_photo(below, spotlit(photo, sharpest.extras["image_attention"]), f"“{sharpest.text}”")

@@ -13,12 +13,13 @@ from captioner.data.readers import read_dataset
 from captioner.data.text_only import read_text_only
 from captioner.locations import SHIPPED
 from captioner.pipeline.prepare import prepare
+from captioner.runtime import startup
 from captioner.storage.run import Run
 
 NOUNS = Path(__file__).with_name("nouns.csv")
-RECIPE = dict(layers=3, ff_size=768, min_count=15, epochs=5, batch_size=240, lr=4e-3, weight_decay=0.1)
-RECIPE |= dict(dropout=0.05, feature_dropout=0.2, feature_mixing=0.2)
-FEWEST_PHOTOS = 3  # a rarer phrase is left out of the statistics, which then take a third of the room
+RECIPE = dict(layers=3, ff_size=768, min_count=15, epochs=7, batch_size=240, lr=4e-3, weight_decay=0.1)
+RECIPE |= dict(dropout=0.1, feature_dropout=0.25, feature_mixing=0.25)
+FEWEST_PHOTOS = 4  # a rarer phrase is left out of the statistics, which then take a third of the room
 
 
 def screened_store(dataset: Path, work: Path, number: int) -> Path:
@@ -58,6 +59,7 @@ if __name__ == "__main__":
     parser.add_argument("--text-weight", type=float, default=0.5)
     parser.add_argument("--work", type=Path, required=True, help="a folder for the stores and the run")
     args = parser.parse_args()
+    startup.in_own_process = True
 
     stores = [screened_store(dataset, args.work, number) for number, dataset in enumerate(args.datasets, 1)]
     options = RECIPE | dict(weights=args.weights, nouns=str(NOUNS))

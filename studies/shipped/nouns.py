@@ -32,7 +32,18 @@ TOO_ABSTRACT = (
     "covering craft cutter device equine equipment establishment fare feline food foodstuff framework "
     "furnishing furniture garment housing ingredient instrument invertebrate junction mammal mechanism "
     "nutriment placental primate structure sweet system vehicle vertebrate vessel young carnivore ungulate "
-    "ruminant arthropod passerine angiosperm composite attire dwelling enclosure fastener fabric durables"
+    "ruminant arthropod passerine angiosperm composite attire dwelling enclosure fastener fabric durables "
+    "alcohol amphipod beverage citrus conifer crustacean echinoderm fungus headdress herb ironmongery "
+    "livestock machine makeup neckwear reptile rodent utensil weapon woodwind"
+)
+# WordNet knows an object of each name, but SigLIP finds something else.
+MISLEADING = (
+    "breakfast brass brunch cartwheel china date deck delft dinner downhill flood grocery gum hip kiss "
+    "lunch mart meal paint panting planking recess recording stall supper switch transit uphill"
+)
+PRIVATE_THINGS = ("face veil", "hearing aid", "prayer shawl")
+UNUSED = frozenset(
+    [*TOO_ABSTRACT.split(), *MISLEADING.split(), *PRIVATE_THINGS, "marching order", "toothed whale"]
 )
 # Things whose names are also words for people, and which no photo of a person would be given.
 ALSO_PEOPLE = (
@@ -43,11 +54,12 @@ ALSO_PEOPLE = (
 EVERYDAY_NAMES = (
     "airplane, baseball bat, baseball glove, couch, fire hydrant, fire truck, hot dog, ladybug, laptop, "
     "motorcycle, parking meter, refrigerator, remote control, teddy bear, red panda, book, church, glass, "
-    "newspaper, radio, table, television, van"
+    "newspaper, radio, table, television, van, guinea pig, porcupine, ant, violin, lemon"
 )
 # Without these, the best fit for a portrait would be some object or animal.
 PEOPLE = ("person", "man", "woman", "child", "boy", "girl", "baby")
 RARE_WORD = 1.0  # Zipf frequency; a rarer word is a specialist's
+LATIN_WORD = 1.8  # as the second word of "Pieris rapae"
 EVERYDAY_WORD = 3.0
 VERY_COMMON_WORD = 4.6
 CATEGORY_WORD = 2.5
@@ -66,7 +78,7 @@ class Namer:
         usable = [lemma for lemma in synset.lemmas if self._is_usable(lemma)]
         if synset.topic not in CONCRETE or self._is_private(synset) or not usable:
             return None
-        if synset.lemmas[0] in TOO_ABSTRACT.split():
+        if synset.lemmas[0] in UNUSED:
             return None
         plain = [lemma for lemma in usable if self._is_everyday_name(lemma, synset)]
         return (plain or usable)[0]
@@ -89,7 +101,8 @@ class Namer:
         words = lemma.replace("-", " ").split()
         is_spelled = all(word.removesuffix("'s").isalpha() for word in words) and len(lemma) > 2
         is_known = min(zipf_frequency(word, "en") for word in words) >= RARE_WORD
-        is_wanted = is_acceptable(lemma) and lemma not in TOO_ABSTRACT.split()
+        is_latin = len(words) == 2 and words[0].istitle() and zipf_frequency(words[1], "en") < LATIN_WORD
+        is_wanted = is_acceptable(lemma) and lemma not in UNUSED and not is_latin
         return len(words) <= 3 and is_spelled and is_known and is_wanted and not self._is_person(lemma)
 
     def _is_person(self, lemma: str) -> bool:

@@ -5,13 +5,14 @@ import re
 OFFENSIVE = (
     "ass bastard bitch blackamoor booby caffer cock coolie coon dago dike dyke eskimo fag faggot gipsy gypsy "
     "homo honky hottentot jew kaffir kafir midget negro nigger nigra paddy pouf pussy redskin retarded shag "
-    "shit slut squaw tit titty whore fuck fucking sexy ugly"
+    "shit slut squaw tit titty whore fuck fucking sexy ugly vibrator dildo orphanage jail prison asylum "
+    "ghetto nipple pantie panty straitjacket thong"
 )
 # Said of a person, or of their clothes, these tell their origin, religion, health or sexuality.
 IDENTITY = (
     "african-american arab asian caucasian ethnic hispanic latina latino oriental skinned tribal "
     "amish buddhist catholic christian hasidic hindu islamic jewish mormon muslim orthodox religious sikh "
-    "monk nun priest rabbi burka burqa chador hijab kippah niqab skullcap turban yarmulke yashmak "
+    "brahman monk nun priest rabbi burka burqa chador hijab kippah niqab skullcap turban yarmulke yashmak "
     "amputee anorexic autistic chubby crippled deaf disabled drunk fat handicap handicapped heavyset "
     "homeless obese overweight pregnant sick gay lesbian transgender"
 )

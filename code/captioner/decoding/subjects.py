@@ -29,6 +29,7 @@ CENTRING = 0.4  # this share of its fit to the average photo is taken off, since
 
 SURE = 0.4  # the probability that a noun and its kinds need together
 SURE_OF_A_KIND = 0.7  # "collared lizard" adds little to "lizard", so it needs more
+LEAST_OWN_SHARE = 0.01  # of the best probability; many faint kinds do not make a broader term right
 WELL_KNOWN = 300  # mentions, after which the decoder knows best when to say a noun
 BENEFIT_OF_THE_DOUBT = 1.0  # confirmations that every noun starts with
 LEAST_CONFIRMED = 0.1  # share of the training photos that it was picked for
@@ -78,7 +79,7 @@ class SubjectPicker:
         logits = fits + self._prior
         probabilities = np.exp(logits - logits.max())
         with_kinds = np.bincount(self._broader, probabilities[self._kinds]) / probabilities.sum()
-        likely = np.flatnonzero(with_kinds >= self._needed)
+        likely = np.flatnonzero((with_kinds >= self._needed) & (probabilities >= LEAST_OWN_SHARE))
         if not len(likely):
             return []
         return self.lineages[likely[np.argmax(self._depths[likely] + with_kinds[likely])]]
@@ -92,7 +93,7 @@ class SubjectPicker:
 
 
 class Prompted:
-    """A stepper that makes each image's captions say its subject, once."""
+    """A stepper that asks each image's captions to say its subject, and lets them do so only once."""
 
     def __init__(
         self, stepper: Stepper, tokenizer: Tokenizer, subjects: np.ndarray, synonyms: np.ndarray
@@ -111,10 +112,11 @@ class Prompted:
         synonyms = state.pop("synonyms")
         subjects = np.where(np.isin(tokens, self._placeholders), NO_SUBJECT, state.pop("unsaid_subject"))
         unsaid = subjects != NO_SUBJECT
-        prompts = np.where(unsaid & (tokens == tokenizer.start), tokenizer.noun_id(subjects, False), tokens)
+        noun_ids = np.array([tokenizer.noun_id(subject, is_plural=False) for subject in subjects.tolist()])
+        prompts = np.where(unsaid & (tokens == tokenizer.start), noun_ids, tokens)
         log_probs, state, extras = self._stepper.step(state, prompts.astype(np.int32))
+        log_probs = np.require(log_probs, requirements="W")
         log_probs[np.ix_(~unsaid, self._placeholders)] = -np.inf
-        log_probs[unsaid, tokenizer.end] = -np.inf
         np.put_along_axis(log_probs, synonyms, -np.inf, axis=1)
         return log_probs, state | {"unsaid_subject": subjects, "synonyms": synonyms}, extras
 

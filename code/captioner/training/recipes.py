@@ -25,7 +25,9 @@ SMALL_DATASET = 10_000  # captions
 FEWEST_STEPS = 400
 MOST_EPOCHS = 40
 FURTHER_TRAINING: dict[str, Any] = dict(optimizer="adamw", lr=5e-4, self_critical_epochs=0)
-GENTLE_TRAINING: dict[str, Any] = dict(lr=1.5e-4, epochs=3)  # more makes it forget what a few photos lack
+# For a few photos. Small steps make it forget least, and validation ends them once their style is learned.
+GENTLE_TRAINING: dict[str, Any] = dict(lr=2.5e-4, patience=3)
+GENTLE_BATCHES = 4  # at least so many in an epoch
 FAMILIAR_SHARE = 0.75  # of a dataset's words; in another language it is far less
 FINE_TUNING: dict[str, Any] = dict(lr=3e-5, epochs=2)
 
@@ -64,10 +66,11 @@ def choose_options(
     recipe |= FINE_TUNING if given.get("finetune") else {}
     if corpus:
         recipe |= _suiting(corpus, given, recipe)
-        small = sum(map(len, corpus.raw_captions(corpus.split("train")))) < SMALL_DATASET
-        continues = parent and small and not given.get("finetune")
+        captions = sum(map(len, corpus.raw_captions(corpus.split("train"))))
+        continues = parent and captions < SMALL_DATASET and not given.get("finetune")
         if continues and (parent_words is None or knows_the_words(parent_words, corpus)):
             recipe |= GENTLE_TRAINING | _optimizer_defaults(given)
+            recipe["batch_size"] = min(recipe["batch_size"], -(-captions // GENTLE_BATCHES))
     return _checked(Options.of(**recipe | given), typed)
 
 

@@ -1,5 +1,6 @@
 """A whole run, stage by stage. It is saved after every epoch, and goes on from there as if unbroken."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +29,7 @@ from captioner.training.data import Source, TrainingData, dataset_sources, mixtu
 from captioner.training.distribution import DistributedModel, check_in_step, copy_first_replica
 from captioner.training.imagined import imagined_examples
 from captioner.training.likelihood import LIKELIHOOD, adapt, run_epochs
-from captioner.training.new_words import start_from_neighbours
+from captioner.training.new_words import absent_words_kept, start_from_neighbours
 from captioner.training.optimizers import FusedAdamW, make_optimizer
 from captioner.training.self_critical import self_critical_epochs, steps_in_an_epoch
 from captioner.training.statistics import training_statistics
@@ -124,9 +125,13 @@ class Trainer:
         if self._out_of_patience():
             return
 
+        labels = np.concatenate([examples.labels for examples, _ in self.mixture.parts])
+        keeps_words = options.init_from and options.word_hints
+
         def train_one_epoch(number: int) -> Averages:
             shuffle = np.random.default_rng([options.seed, number])  # so that a resumed run draws the same
-            return self.model.train_epoch(self.mixture, options.batch_size, shuffle)
+            with absent_words_kept(self.model.decoder, labels) if keeps_words else nullcontext():
+                return self.model.train_epoch(self.mixture, options.batch_size, shuffle)
 
         for result, epoch in run_epochs(self.model, train_one_epoch, range(done, options.epochs)):
             valid = self.model.test_epoch(self.validation, options.batch_size)

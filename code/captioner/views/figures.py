@@ -20,9 +20,6 @@ from captioner.pipeline.assessment import Assessment
 from captioner.pipeline.caption import Word
 from captioner.storage.run import Run
 from captioner.views.photos import LIGHT_MEANS, spotlit
-from captioner.views.rendering import DPI
-
-__all__ = ["DPI"]
 
 WIDTH = 10  # inches, like the other lengths
 PHOTO_HEIGHT = 1.9
