@@ -54,11 +54,11 @@ format: install-dev
 # The rest need Flickr8k in $(DATA), and keep their stores and runs in $(WORK).
 STORES := $(WORK)/stores
 
+# For example: make shipped DATASETS="coco data" SHIPPED_FLAGS="--weights 1,0.6 --text captions.jsonl"
+DATASETS ?= $(DATA)
+
 shipped: install
-	$(BIN)/captioner prepare $(DATA) -o $(STORES)/siglip
-	$(BIN)/captioner train $(STORES)/siglip -o $(WORK)/shipped --overwrite --epochs 8 \
-	  --dropout 0.15 --feature-dropout 0.4 --feature-mixing 0.6 --weight-decay 0.3
-	$(BIN)/python studies/ship.py $(WORK)/shipped
+	$(BIN)/python studies/shipped/make.py $(DATASETS) $(SHIPPED_FLAGS) --work $(WORK)/shipped
 
 studies: install-dev
 	$(BIN)/captioner prepare $(DATA) -o $(STORES)/resnet50 --encoder resnet50 --no-grid --augment 1
@@ -67,5 +67,5 @@ studies: install-dev
 	for study in studies/*.toml; do $(BIN)/captioner sweep $$study --data $(STORES) -o $(WORK)/studies || exit; done
 
 bench: install-dev
-	for name in course encoders training scale decoding score commands serve; do \
+	for name in course grading training scale decoding score commands serve; do \
 	  $(BIN)/python benchmarks/$$name.py --data $(DATA) --work $(WORK) || exit; done

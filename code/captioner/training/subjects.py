@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from statistics import fmean
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def with_picks(table: NounTable, tokenizer: Tokenizer, captions: Captions, examp
             noun = tokenizer.nouns[lineage[0]]
             heads = set(tokenizer.tokens(noun.name)[-1:] + tokenizer.tokens(noun.plural)[-1:])
             nouns.append(lineage[0])
-            shares.append(np.mean([not heads.isdisjoint(tokenizer.tokens(caption)) for caption in own]))
+            shares.append(fmean(not heads.isdisjoint(tokenizer.tokens(caption)) for caption in own))
     size = len(table.picked)
     return table._replace(
         picked=table.picked + _count(nouns, size), confirmed=table.confirmed + _count(nouns, size, shares)
