@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from captioner.data.batches import Examples
-from captioner.data.mixture import Mixture, Part
+from captioner.data.mixture import Mixture, Weighted
 from captioner.data.tokenizers import SPECIALS, WordTokenizer
 from captioner.decoding import decode
 from captioner.decoding.forcing import force
@@ -123,7 +123,7 @@ def test_overfits_one_batch(name):
     model.compile(make_optimizer("adamw", 0.03, 0.1))
     with scheduled(model.optimizer, steps=150):
         for epoch in range(150):
-            model.train_epoch(Mixture([Part(examples)]), 3, np.random.default_rng(epoch))
+            model.train_epoch(Mixture([Weighted(examples)]), 3, np.random.default_rng(epoch))
     assert model.test_epoch(examples, 3).accuracy == 1
 
 

@@ -14,7 +14,7 @@ import pytest
 from captioner import Captioner, CaptionerError, train
 from captioner.data.batches import Examples
 from captioner.data.dataset import Photo
-from captioner.data.mixture import Mixture, Part
+from captioner.data.mixture import Mixture, Weighted
 from captioner.data.noun_file import read_nouns
 from captioner.data.nouns import MentionFinder, Noun, standing_alone
 from captioner.data.text_only import read_text_only
@@ -199,7 +199,7 @@ def test_a_batch_holds_as_many_captions_whatever_their_photos_have():
 
 
 def test_weights_are_passes_in_an_epoch():
-    mixture = Mixture([Part(numbered(100, [1], mark=7), 2), Part(numbered(40, [5], mark=8), 0.5)])
+    mixture = Mixture([Weighted(numbered(100, [1], mark=7), 2), Weighted(numbered(40, [5], mark=8), 0.5)])
     labels = Counter(x for b in mixture.batches(20, np.random.default_rng(0)) for x in b.labels.ravel())
     assert (labels[7], labels[8], mixture.batch_count(20)) == (200, 100, 15)
 

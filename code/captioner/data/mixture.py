@@ -8,7 +8,7 @@ import numpy as np
 from captioner.data.batches import Batch, Examples
 
 
-class Part(NamedTuple):
+class Weighted(NamedTuple):
     examples: Examples
     weight: float = 1.0  # passes over them in one epoch: 0.5 draws a random half
 
@@ -16,7 +16,7 @@ class Part(NamedTuple):
 class Mixture:
     """The parts take turns at random. A batch comes from one part, so only some need have a grid."""
 
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[Weighted]) -> None:
         self.parts = parts
 
     @property

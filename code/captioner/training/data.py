@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from captioner.data.batches import Examples
-from captioner.data.mixture import Mixture, Part
+from captioner.data.mixture import Mixture, Weighted
 from captioner.data.tokenizers import Tokenizer
 from captioner.decoding.subjects import NounTable
 from captioner.options.training import Options
@@ -32,7 +32,7 @@ class TrainingData:
         return self.photo_captions + self.text
 
 
-class Source(NamedTuple):
+class TrainingSet(NamedTuple):
     """One dataset's examples, their weight, and the raw captions that they were made of."""
 
     examples: Examples
@@ -40,24 +40,29 @@ class Source(NamedTuple):
     captions: list[tuple[str, ...]]
 
 
-def dataset_sources(data: TrainingData, examples: Examples, options: Options) -> list[Source]:
+def dataset_sources(data: TrainingData, examples: Examples, options: Options) -> list[TrainingSet]:
     """`examples` are those of the whole corpus."""
     corpus, captions = data.corpus, data.photo_captions
     if not isinstance(corpus, MixedCorpus):
-        return [Source(examples, options.dataset_weights(1)[0], captions)]
+        return [TrainingSet(examples, options.dataset_weights(1)[0], captions)]
     owners = corpus.part_of(corpus.split("train"))
     sources = []
     for index, weight in enumerate(options.dataset_weights(len(corpus.parts))):
         if len(images := np.flatnonzero(owners == index)):
-            sources.append(Source(examples.subset(images), weight, [captions[image] for image in images]))
+            sources.append(
+                TrainingSet(examples.subset(images), weight, [captions[image] for image in images])
+            )
     return sources
 
 
-def mixture_of(sources: list[Source], tokenizer: Tokenizer, nouns: NounTable | None) -> Mixture:
+def mixture_of(sources: list[TrainingSet], tokenizer: Tokenizer, nouns: NounTable | None) -> Mixture:
     parts = []
     for examples, weight, captions in sources:
         if nouns and (prompted := prompted_examples(nouns, tokenizer, captions, examples)):
-            parts += [Part(examples, weight * (1 - PROMPTED_SHARE)), Part(prompted, weight * PROMPTED_SHARE)]
+            parts += [
+                Weighted(examples, weight * (1 - PROMPTED_SHARE)),
+                Weighted(prompted, weight * PROMPTED_SHARE),
+            ]
         else:
-            parts.append(Part(examples, weight))
+            parts.append(Weighted(examples, weight))
     return Mixture(parts)

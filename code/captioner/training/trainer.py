@@ -25,7 +25,7 @@ from captioner.options.training import Options
 from captioner.runtime.backend import keras, tf
 from captioner.storage.run import Arrays, Epoch, Run
 from captioner.training.cluster import is_chief
-from captioner.training.data import Source, TrainingData, dataset_sources, mixture_of
+from captioner.training.data import TrainingData, TrainingSet, dataset_sources, mixture_of
 from captioner.training.distribution import DistributedModel, check_in_step, copy_first_replica
 from captioner.training.imagined import imagined_examples
 from captioner.training.likelihood import LIKELIHOOD, adapt, run_epochs
@@ -101,7 +101,7 @@ class Trainer:
         if self.text_ids:
             meanings = self.model.decoder.hints.meanings.numpy()
             imagined = imagined_examples(self.text_ids, self.examples, meanings)
-            sources.append(Source(imagined, self.options.text_weight, self.data.text))
+            sources.append(TrainingSet(imagined, self.options.text_weight, self.data.text))
         nouns = NounTable.from_arrays(run.statistics) if run.noun_count else None
         return mixture_of(sources, run.tokenizer, nouns)
 
