@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -45,11 +46,15 @@ class Data:
     def __init__(self, path: str | Path | None) -> None:
         self.path, self.is_demo = course_data_path(path)
         self.file = read_current_pickle(self.path, renew=path is None)
-        self.corpus = CourseCorpus(self.file, self.path, validate=False)
         self.tokenizer = CourseTokenizer(self.file.word2idx)
         self.vocab_size, self.pad = len(self.tokenizer), self.tokenizer.pad
         self.window_size = self.file.train_captions.shape[1] - 1
         self.feature_size = self.file.train_image_features.shape[-1]
+
+    @cached_property
+    def corpus(self) -> CourseCorpus:
+        """Made on first use, which is after training, since it holds a second copy of the data."""
+        return CourseCorpus(self.file, self.path, validate=False)
 
     def arrays(self, split: str) -> tuple[np.ndarray, np.ndarray]:
         """Captions (N, 21) and features (N, F), with one row a caption as the handout has them."""
