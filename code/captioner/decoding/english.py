@@ -24,7 +24,7 @@ NONE = -1  # in place of a token that the vocabulary lacks
 
 
 @dataclass(frozen=True)
-class English:
+class EnglishTokens:
     """Arrays of shape (V,) say something about each token."""
 
     singular: np.ndarray  # (V,) the token itself, unless it is a plural
@@ -40,7 +40,7 @@ def indefinite_article(word: str) -> str:
     return "an" if VOWEL_SOUND.match(word.lower()) else "a"
 
 
-def english_of(tokenizer: Tokenizer, frequencies: DocumentFrequencies) -> English | None:
+def english_of(tokenizer: Tokenizer, frequencies: DocumentFrequencies) -> EnglishTokens | None:
     in_pieces = isinstance(tokenizer, SentencePieceTokenizer)
     prefix = WORD_START if in_pieces else ""
     words = [piece.removeprefix(prefix) if piece.startswith(prefix) else "" for piece in tokenizer.pieces]
@@ -63,7 +63,7 @@ def english_of(tokenizer: Tokenizer, frequencies: DocumentFrequencies) -> Englis
         takes_an = np.where(after_a == after_an, spelled_for_an, after_an > after_a)
         never_after = {ids["a"]: tokens[is_whole & takes_an], ids["an"]: tokens[is_whole & ~takes_an]}
     doubled, joined = photos_with(tokens, tokens), photos_with(tokens, ids.get("and", tokenizer.pad), tokens)
-    return English(
+    return EnglishTokens(
         *_numbers(ids, len(words)),
         may_repeat=(in_pieces & ~is_whole) | (doubled > USUAL_SHARE * uses),
         may_repeat_joined=(in_pieces & ~is_whole) | (joined > USUAL_SHARE * uses),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from captioner.decoding.english import English
+from captioner.decoding.english import EnglishTokens
 from captioner.metrics.cider import DocumentFrequencies
 
 
@@ -18,4 +18,4 @@ class Language:
     lengths: np.ndarray  # lengths[n] training captions have n tokens, start and end not counted
     bad_endings: np.ndarray  # ids that should not close a caption: "a", "in", "and"
     blank: np.ndarray  # ids that print as nothing
-    english: English | None = None  # None for captions in another language
+    english: EnglishTokens | None = None  # None for captions in another language

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from captioner.decoding.english import English
+from captioner.decoding.english import EnglishTokens
 from captioner.decoding.language import Language
 
 PHRASE = 4  # a phrase of this many tokens may come twice in a caption, but not three times
@@ -54,7 +54,7 @@ class CaptionRules(Rules):
         return visible.any(1) & ~np.isin(last, self.language.bad_endings)
 
 
-def _ban_bad_english(log_probs: np.ndarray, words: np.ndarray, english: English) -> None:
+def _ban_bad_english(log_probs: np.ndarray, words: np.ndarray, english: EnglishTokens) -> None:
     """Ban "dog dog", "white and white", "a elephant", and loops. A noun's plural counts as that noun."""
     stems = english.singular[words]
     doubled = np.flatnonzero(~english.may_repeat[words[:, -1]])

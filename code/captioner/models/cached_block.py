@@ -6,7 +6,7 @@ are laid side by side, so that one product serves all heads.
 In the shapes, B is the batch, T a length, D the model's width, H the number of heads and d one head's width.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from captioner.course.layers import Tensor, distinct_queries, project
 from captioner.course.transformer import AttentionMatrix, MultiHeadedAttention, TransformerBlock
@@ -46,7 +46,7 @@ class CachedBlock(TransformerBlock):
         """
         rows, images, width = tf.shape(x)[0], tf.shape(image.keys)[0], x.shape[-1]
         length = x.shape[1] or -1  # a step's is 1, and its graph is faster for knowing that
-        kept = {}
+        kept: dict[str, Any] = {}
 
         def attend_to_words(y: Tensor) -> Tensor:
             words = _project_kv(self.self_atten, y)

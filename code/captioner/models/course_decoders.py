@@ -117,7 +117,8 @@ class FullPassDecoder(Decoder):
         words = tf.concat([state["words"], tokens[:, None]], axis=1)[:, -self.window_size :]
         length = words.shape[1]
         rows = tf.pad(words, [[0, 0], [0, self.window_size - length]]) if self.needs_whole_rows else words
-        _recorded.matrices = matrices = []
+        matrices: list[Tensor] = []
+        _recorded.matrices = matrices
         logits = self.inner(for_each_hypothesis(state["image"], tokens), rows)
         del _recorded.matrices
         extras = {}

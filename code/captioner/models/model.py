@@ -61,7 +61,7 @@ class PackedModel(ImageCaptionModel):
         return self._graphs[key](batch, *constants)
 
 
-def _unpacked(batch: Batch) -> tuple:
+def _unpacked(batch: Batch) -> tuple[Tensor, tuple[Tensor, Tensor], Tensor, Tensor]:
     return batch.features, (batch.tokens, batch.positions), batch.labels, batch.weights
 
 

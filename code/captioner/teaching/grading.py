@@ -16,7 +16,7 @@ from captioner.errors import CaptionerError
 from captioner.runtime.hardware import core_count
 from captioner.teaching.autograder.parts import GradingError
 from captioner.teaching.autograder.results import Result
-from captioner.teaching.autograder.runner import Runner
+from captioner.teaching.autograder.runner import SubmissionRunner
 from captioner.teaching.autograder.scheme import Scheme
 from captioner.teaching.autograder.submissions import (
     NOT_HANDED_IN,
@@ -116,7 +116,7 @@ def grade_all(submissions: dict[str, Path], scheme: Scheme, data: Path | None, p
     with tempfile.TemporaryDirectory(prefix="data-") as scratch, ThreadPoolExecutor(core_count()) as pool:
         if data:
             copy_data(data, Path(scratch, "data.p"))  # students' code is never given the teacher's own file
-        runner = Runner(scheme, data and Path(scratch, "data.p"), python)
+        runner = SubmissionRunner(scheme, data and Path(scratch, "data.p"), python)
         jobs = [pool.submit(runner.grade, name, path) for name, path in submissions.items()]
         try:
             return [job.result() for job in progress(jobs, "Grading")]

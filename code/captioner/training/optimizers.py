@@ -72,7 +72,8 @@ class FusedAdamW(keras.optimizers.Optimizer):
         super().apply(grads, trainable_variables)
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
-        index = self._get_variable_index(variable)  # Keras gives subclasses no other way to find their state
+        # Despite the underscore, this is how Keras's documentation has a subclass find its state.
+        index = self._get_variable_index(variable)
         step = tf.cast(self.iterations + 1, tf.float32)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,

@@ -4,10 +4,10 @@ import json
 import sys
 from pathlib import Path
 
-from .runner import Runner
+from .runner import SubmissionRunner
 from .scheme import read_scheme
 
 submission, results = map(Path, sys.argv[1:])
-runner = Runner(read_scheme(), Path("data.p"))
+runner = SubmissionRunner(read_scheme(), Path("data.p"))
 result = runner.grade(submission.name, submission)
 results.write_text(json.dumps(result.for_gradescope(), indent=1), encoding="utf-8")

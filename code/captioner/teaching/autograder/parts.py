@@ -6,7 +6,7 @@ from typing import NamedTuple
 COURSE_MODULES = ("transformer", "decoder", "model")
 
 
-class Part(NamedTuple):
+class GradedPart(NamedTuple):
     title: str
     heading: str  # of its column in a table
     uses: tuple[str, ...] = ()  # earlier parts that it calls. Those that failed are replaced by stand-ins
@@ -18,21 +18,21 @@ _POSITIONS = ("positional_table", "positional_encoding")
 
 # Each is checked by the function of the same name in `checks`.
 PARTS = {
-    "loss": Part("loss_function", "Loss"),
-    "accuracy": Part("accuracy_function", "Accuracy"),
-    "testing": Part("ImageCaptionModel.test", "Test", ("loss", "accuracy")),
-    "training": Part("ImageCaptionModel.train", "Train", ("loss", "accuracy")),
-    "rnn_decoder": Part("RNNDecoder", "RNN"),
-    "attention_matrix": Part("AttentionMatrix", "Matrix"),
-    "attention_head": Part("AttentionHead", "Head", _ATTENTION[:1]),
-    "multi_headed_attention": Part("MultiHeadedAttention", "Heads", _ATTENTION[:2]),
-    "block_attention": Part("TransformerBlock: attention", "Block", _ATTENTION),
-    "block_residuals": Part("TransformerBlock: residuals, norms and feed-forward", "Norms", _ATTENTION),
-    "positional_table": Part("positional_encoding", "Sines"),
-    "positional_encoding": Part("PositionalEncoding", "Positions", _POSITIONS[:1]),
-    "transformer_decoder": Part("TransformerDecoder", "Transformer", _ATTENTION + _BLOCK + _POSITIONS),
-    "rnn_perplexity": Part("RNN: test perplexity", "RNN ppl"),
-    "transformer_perplexity": Part("Transformer: test perplexity", "Tr. ppl"),
+    "loss": GradedPart("loss_function", "Loss"),
+    "accuracy": GradedPart("accuracy_function", "Accuracy"),
+    "testing": GradedPart("ImageCaptionModel.test", "Test", ("loss", "accuracy")),
+    "training": GradedPart("ImageCaptionModel.train", "Train", ("loss", "accuracy")),
+    "rnn_decoder": GradedPart("RNNDecoder", "RNN"),
+    "attention_matrix": GradedPart("AttentionMatrix", "Matrix"),
+    "attention_head": GradedPart("AttentionHead", "Head", _ATTENTION[:1]),
+    "multi_headed_attention": GradedPart("MultiHeadedAttention", "Heads", _ATTENTION[:2]),
+    "block_attention": GradedPart("TransformerBlock: attention", "Block", _ATTENTION),
+    "block_residuals": GradedPart("TransformerBlock: residuals, norms and feed-forward", "Norms", _ATTENTION),
+    "positional_table": GradedPart("positional_encoding", "Sines"),
+    "positional_encoding": GradedPart("PositionalEncoding", "Positions", _POSITIONS[:1]),
+    "transformer_decoder": GradedPart("TransformerDecoder", "Transformer", _ATTENTION + _BLOCK + _POSITIONS),
+    "rnn_perplexity": GradedPart("RNN: test perplexity", "RNN ppl"),
+    "transformer_perplexity": GradedPart("Transformer: test perplexity", "Tr. ppl"),
 }
 
 

@@ -31,7 +31,7 @@ LONGEST_WAIT = 6  # times the limit, by the clock on the wall
 
 
 @dataclass
-class Runner:
+class SubmissionRunner:
     scheme: Scheme
     data: Path | None = None
     python: str = sys.executable

@@ -59,7 +59,7 @@ def accuracy(course: Course) -> None:
     expect(actual, formula, mistakes, "It is the share of the mask's labels that have the largest logit.")
 
 
-class Step(NamedTuple):
+class SeenBatch(NamedTuple):
     """What the decoder was given for one batch, and what came back to it."""
 
     rows: np.ndarray  # which of the IMAGES
@@ -86,7 +86,7 @@ class ProbeDecoder(keras.layers.Layer):
                 firsts = np.reshape(encoded_images, (-1, FEATURES))[:, :1]
                 rows = np.abs(firsts - IMAGES[:, 0]).argmin(axis=1)
                 dense = tf.convert_to_tensor(gradient).numpy()
-                self.on_step(Step(rows, np.asarray(captions, np.int64), dense, self.table.numpy()))
+                self.on_step(SeenBatch(rows, np.asarray(captions, np.int64), dense, self.table.numpy()))
                 return gradient
 
             return tf.identity(logits), backward
@@ -125,7 +125,7 @@ def testing(course: Course) -> None:
 
 
 def training(course: Course) -> None:
-    steps: list[Step] = []
+    steps: list[SeenBatch] = []
     decoder = ProbeDecoder(steps.append)
     model = _compiled(course, decoder)
     before = cross_entropy(decoder.table.numpy()[INPUTS], LABELS)[REAL].mean()
@@ -153,7 +153,7 @@ def training(course: Course) -> None:
         )
 
 
-def _check_step(step: Step) -> None:
+def _check_step(step: SeenBatch) -> None:
     length = step.words.shape[1]  # a loop may cut the padding off
     require(length <= WINDOW, "The decoder should read the captions without their last column.")
     inputs, labels, real = (whole[step.rows, :length] for whole in (INPUTS, LABELS, REAL))
