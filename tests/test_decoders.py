@@ -21,6 +21,7 @@ from captioner.options.decoding import DecodeOptions
 from captioner.options.training import Options
 from captioner.pipeline.caption import graph_stepper
 from captioner.runtime.backend import keras, tf
+from captioner.runtime.hardware import has_eight_bit, has_vnni
 from captioner.storage.run import Run
 from captioner.training.likelihood import adapt, scheduled
 from captioner.training.optimizers import make_optimizer
@@ -148,6 +149,7 @@ def test_converted_graphs_equal_the_full_pass_and_serve_every_search(
     name, default_size, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("CAPTIONER_CACHE", str(tmp_path))
+    monkeypatch.setenv("CAPTIONER_PRECISION", "float32")
     sizes = Options.of(type=name).architecture if default_size else {}  # OpenVINO's kernels depend on them
     run, model, features = make(name, **sizes)
     run.weights = get_weights(model.decoder)
@@ -163,6 +165,20 @@ def test_converted_graphs_equal_the_full_pass_and_serve_every_search(
         (alone,) = decode(stepper, features[2:], language, options, [2])
         assert alone[0].tokens == together[2][0].tokens
         assert all(min(found[0].tokens) >= len(SPECIALS) for found in together)
+
+
+@pytest.mark.skipif(not (has_eight_bit() and has_vnni()), reason="this machine's decoders are float32")
+@pytest.mark.parametrize(
+    "name", ["transformer", *(pytest.param(name, marks=pytest.mark.slow) for name in ("rnn", "attention"))]
+)
+def test_a_graph_in_eight_bits_stays_close_whatever_the_batch(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("CAPTIONER_CACHE", str(tmp_path))
+    run, model, features = make(name, **Options.of(type=name).architecture)  # only large layers are rounded
+    run.weights = get_weights(model.decoder)
+    stepper, exact = graph_stepper(run), one_by_one(model, features)
+    together = force(stepper, features, CAPTIONS).log_probs
+    assert 1e-4 < np.linalg.norm(together - exact) / np.linalg.norm(exact) < 0.01
+    np.testing.assert_allclose(force(stepper, features[2:], CAPTIONS[2:]).log_probs, together[2:], atol=5e-3)
 
 
 @pytest.mark.parametrize("cell", ["gru", "lstm", "rnn"])
