@@ -15,6 +15,8 @@ from captioner.options.decoders import TransformerOptions
 from captioner.storage.run import Run
 from captioner.training.new_words import start_from_neighbours
 
+CAPTION = "a dog is playing with a zorblat"  # words that any English model has, and one that none has
+
 
 @pytest.fixture
 def asked(tmp_path, monkeypatch):
@@ -75,11 +77,11 @@ def test_other_encoders_have_no_hints(store, tmp_path):
 def test_the_shipped_model_gains_the_meanings_of_new_words_alone(scenes, tmp_path, asked):
     for photo in read_dataset(scenes)[:6]:
         shutil.copy(photo.path, tmp_path)
-        (tmp_path / photo.path.name).with_suffix(".txt").write_text("a dog is playing with a xylophone")
+        (tmp_path / photo.path.name).with_suffix(".txt").write_text(CAPTION)
     run = train(tmp_path, tmp_path / "run", init_from="shipped", epochs=1, lr=1e-9)
-    assert asked == ["a photo of xylophone"]
+    assert asked == ["a photo of zorblat"]
     np.testing.assert_array_equal(
-        run.weights["hints.meanings"][-1], siglip_text.encode_words(["xylophone"])[0]
+        run.weights["hints.meanings"][run.tokenizer.ids["zorblat"]], siglip_text.encode_words(["zorblat"])[0]
     )
     added_images = run.statistics["images"].item() - Run.open("shipped").statistics["images"].item()
     assert 0 < added_images < 6
@@ -88,13 +90,13 @@ def test_the_shipped_model_gains_the_meanings_of_new_words_alone(scenes, tmp_pat
 def test_default_training_on_siglip_encodes_only_words_that_the_shipped_model_lacks(scenes, tmp_path, asked):
     for photo in read_dataset(scenes)[:6]:
         shutil.copy(photo.path, tmp_path)
-        (tmp_path / photo.path.name).with_suffix(".txt").write_text("a dog is playing with a xylophone")
+        (tmp_path / photo.path.name).with_suffix(".txt").write_text(CAPTION)
     run, shipped = train(tmp_path, tmp_path / "run"), Run.open("shipped")
     assert (run.encoder, run.options.grid, run.options.word_hints) == (shipped.encoder, True, True)
-    assert asked == ["a photo of xylophone"]
+    assert asked == ["a photo of zorblat"]
     ours, theirs = (each.weights["hints.meanings"][each.tokenizer.ids["dog"]] for each in (run, shipped))
     np.testing.assert_array_equal(ours, theirs)
-    assert Captioner.load(run).caption(photo.path, decode="greedy") == "A dog is playing with a xylophone."
+    assert Captioner.load(run).caption(photo.path, decode="greedy") == "A dog is playing with a zorblat."
 
 
 def test_a_new_word_begins_like_its_neighbours():
