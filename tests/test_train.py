@@ -190,7 +190,8 @@ def test_init_from_keeps_the_weights_and_adds_words_of_any_script(scenes, rnn_ru
         choose_options({}, open_corpus(own.origin, own.encoder), parent.options, parent.tokenizer)
         for own in (run, parent)
     )
-    assert foreign.epochs > 5 * familiar.epochs
+    assert (foreign.lr, foreign.patience) == (5e-4, 8)
+    assert (familiar.lr, familiar.patience) == (2.5e-4, 3)  # it has less to learn, and more to forget
     for name, value in parent.weights.items():
         np.testing.assert_allclose(run.weights[name][: len(value)], value, atol=1e-6)
 
