@@ -12,6 +12,7 @@ from captioner.models.build import load_decoder
 from captioner.pipeline.evaluate import Split
 from captioner.pipeline.retrieve import RetrievalPool, retrieve
 from captioner.pipeline.shortlist import word_evidence
+from captioner.storage.run import Run
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +104,15 @@ def test_the_command_gives_every_ranking_of_a_minds_eye(minds_eye_run, command):
     assert summary["text_to_image"] == rankings["T+I"]["single"]["text_to_image"]
     assert list(summary["image_to_text"]) == ["r1", "r5", "r10", "median_rank", "mean_rank"]
     assert rankings["I"]["joined"]["text_to_image"]["mean_rank"] < (summary["images"] + 1) / 2
+
+
+@pytest.mark.parametrize(("name", "is_tuned"), [("test", True), ("val", False), ("held-out", False)])
+def test_the_weight_is_never_chosen_on_photos_that_are_scored(minds_eye_run, name, is_tuned):
+    run = Run.open(minds_eye_run)
+    run.statistics = {key: own for key, own in run.statistics.items() if not key.startswith("photos.val")}
+    found = retrieve(Split.open(run, split=name), ranking="T+I")
+    assert found.is_tuned == is_tuned
+    assert is_tuned or found.weights == {"single": 1, "joined": 1}
 
 
 def test_the_command_prints_a_table_and_refuses_what_it_cannot_do(rnn_run, command):

@@ -29,12 +29,15 @@ from captioner.pipeline.shortlist import log_likelihoods, word_evidence
 if TYPE_CHECKING:
     from captioner.models.minds_eye_pairs import Pairs
 
+UNTUNED_WEIGHT = 1.0  # of I in T+I: the plain sum
+
 
 @dataclass(frozen=True)
 class Retrieval:
     figures: dict[str, dict[str, Figures]]  # by ranking, the strongest last, and then by protocol
     weights: dict[str, float]  # of I in T+I, for each protocol
     shortlist: int | None  # None if every pair was scored
+    is_tuned: bool  # whether the weights were chosen on the val split
 
     def summary(self) -> dict[str, Any]:
         *_, best = self.figures
@@ -58,9 +61,11 @@ class Retrieval:
                 f"T is computed for a shortlist: each query's best {self.shortlist} by the decoder's "
                 "bag-of-words evidence, which also orders the rest. --shortlist 0 scores every pair."
             )
-        if self.weights:
+        if self.is_tuned:
             weights = ", ".join(f"{weight} for {protocol}" for protocol, weight in self.weights.items())
             notes.append(f"The weight of I in T+I, chosen on the val split, is {weights} sentences.")
+        elif self.weights:
+            notes.append("T+I is the plain sum, since there is no separate val split to choose a weight on.")
         return notes
 
 
@@ -129,7 +134,7 @@ def retrieve(split: Split, **given: Any) -> Retrieval:
             f"This model has no --ranking {options.ranking}: I and T+I need one Mind's Eye with its visual "
             f"layer, and text-tower needs SigLIP's features. Choose from {', '.join(candidates.rankings)}."
         )
-    found, weights = {}, {}
+    found, weights, tuned = {}, {}, None
     for ranking in candidates.rankings if options.ranking == "all" else [options.ranking]:
         match ranking:
             case "I":
@@ -137,13 +142,8 @@ def retrieve(split: Split, **given: Any) -> Retrieval:
             case "T":
                 scores = candidates.likelihood
             case "T+I":
-                validation = Split(split.captioner, split.corpora, "val")
-                same = np.array_equal(validation.images, split.images)
-                tuning = candidates if same else RetrievalPool(validation, options.shortlist)
-                weights = {
-                    protocol: best_weight(*tuning.both(protocol), protocol, tuning.owners)
-                    for protocol in PROTOCOLS
-                }
+                tuned = _tuned_weights(split, options.shortlist)
+                weights = tuned or dict.fromkeys(PROTOCOLS, UNTUNED_WEIGHT)
                 scores = {
                     protocol: combined(*candidates.both(protocol), weights[protocol])
                     for protocol in PROTOCOLS
@@ -153,4 +153,14 @@ def retrieve(split: Split, **given: Any) -> Retrieval:
         found[ranking] = {
             protocol: figures(scores[protocol], protocol, candidates.owners) for protocol in PROTOCOLS
         }
-    return Retrieval(found, weights, candidates.shortlist if found.keys() & {"T", "T+I"} else None)
+    shortlist = candidates.shortlist if found.keys() & {"T", "T+I"} else None
+    return Retrieval(found, weights, shortlist, is_tuned=tuned is not None)
+
+
+def _tuned_weights(split: Split, shortlist: int) -> dict[str, float] | None:
+    """The weights of I that recall most on the val split. None if there is none, or if it is being scored."""
+    val = split.corpus.members("val")
+    if not len(val) or np.isin(val, split.images).any():
+        return None
+    pool = RetrievalPool(Split(split.captioner, split.corpora, "val"), shortlist)
+    return {protocol: best_weight(*pool.both(protocol), protocol, pool.owners) for protocol in PROTOCOLS}
