@@ -3,6 +3,7 @@
 import csv
 import io
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from captioner.data.fingerprints import (
     has_copy,
     same_photo,
 )
+from captioner.data.readers import read_dataset
 from captioner.errors import CaptionerError
 from captioner.pipeline.evaluate import Split
 from captioner.pipeline.prepare import prepare
@@ -170,6 +172,20 @@ def test_a_run_that_knows_only_names_keeps_to_the_test_split_of_its_edited_data(
     assert Split.open(run, data).name == "held-out"
     run.origin = replace(run.origin, path=str(data))
     assert Split.open(run, data).name == "test"
+
+
+@pytest.mark.parametrize("as_read_then", ["{0}", "startseq {0} endseq", "{0} {1}"])
+def test_a_run_that_knows_only_names_finds_its_moved_data(rnn_run, store, tmp_path, as_read_then):
+    data = disguised(tmp_path / "moved", paths_in(store, "train")[:6])
+    rows = [f"{i}.jpg,{caption}" for i in range(6) for caption in ("a cat", "the cat")]
+    (data / "captions.csv").write_text("\n".join(["image,caption", *rows]))
+    names = [photo.id for photo in read_dataset(data) if photo.split == "train"]
+    texts = [f"{name} {as_read_then.format('a cat', 'the cat')}" for name in names[1:]] + ["since edited"]
+    run = Run.open(rnn_run)
+    run.statistics = {key: own for key, own in run.statistics.items() if not key.startswith("photos")}
+    run.statistics["photos"] = np.frombuffer(b"".join(sha256(t.encode()).digest()[:8] for t in texts), "<i8")
+    split = Split.open(run, data)
+    assert (split.name, {photo.id for photo in split.photos} & set(names)) == ("test", set())
 
 
 def test_a_name_counts_only_where_the_content_is_unknown(scenes, tmp_path):

@@ -19,7 +19,7 @@ from captioner.pipeline.sources import corpus_of, origin_of
 from captioner.runtime.parallel import Result
 from captioner.storage.corpus import Corpus
 from captioner.storage.run import Run
-from captioner.storage.seen import has_seen, knows_only_names
+from captioner.storage.seen import has_seen, holds_most_names, knows_only_names
 
 IMAGES_IN_A_CHUNK = 25
 HELD_OUT = "held-out"  # in place of a split: all the photos that the model has not seen
@@ -149,11 +149,11 @@ def _default_split(captioner: Captioner, corpus: Corpus) -> str:
 
 
 def _is_own_data(run: Run, corpus: Corpus) -> bool:
-    """A run that knows only names cannot tell which photos of its edited dataset are new."""
-    if not run.origin:
-        return False
-    is_edited = knows_only_names(run.statistics) and Path(run.origin.path) == corpus.path
-    return is_edited or run.origin.fingerprint == corpus.fingerprint
+    """A run that knows only names cannot tell which photos of its edited or moved dataset are new."""
+    if run.origin and run.origin.fingerprint == corpus.fingerprint:
+        return True
+    is_in_place = run.origin is not None and Path(run.origin.path) == corpus.path
+    return knows_only_names(run.statistics) and (is_in_place or holds_most_names(run.statistics, corpus))
 
 
 def evaluate(

@@ -8,12 +8,13 @@ photos                                 the name hashes of training photos withou
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from captioner.data.dataset import Photo
 from captioner.data.fingerprints import as_rows, has_copy
-from captioner.data.text import split_words
+from captioner.data.text import WORD_MARKERS, split_words
 from captioner.storage.corpus import Corpus
 
 Statistics = Mapping[str, np.ndarray]
@@ -43,7 +44,7 @@ def has_seen(statistics: Statistics, split: str, corpus: Corpus, images: np.ndar
     photos = [corpus.photos[image] for image in images]
     seen = np.zeros(len(images), bool)
     if split == "train" and "photos" in statistics:
-        seen |= np.isin(_name_hashes(photos), statistics["photos"])
+        seen |= np.isin(_possible_name_hashes(photos), statistics["photos"]).any(axis=0)
     if f"photos.{split}" in statistics:
         fingerprints = corpus.photo_fingerprints(images)
         seen |= has_copy(fingerprints, statistics[f"photos.{split}"])
@@ -56,6 +57,20 @@ def has_seen(statistics: Statistics, split: str, corpus: Corpus, images: np.ndar
 def knows_only_names(statistics: Statistics) -> bool:
     """Whether some training photos would go unrecognised under other captions."""
     return "photos" in statistics
+
+
+def holds_most_names(statistics: Statistics, corpus: Corpus) -> bool:
+    """Whether `corpus` has at least half of the photos that the run knows only by name."""
+    return bool(np.isin(statistics["photos"], _possible_name_hashes(corpus.photos)).mean() >= 0.5)
+
+
+def _possible_name_hashes(photos: Sequence[Photo]) -> np.ndarray:
+    """(readings, photos). Release 0.1.0 kept the markers around a caption, and read a list as one caption."""
+    readings = [photos, [replace(photo, captions=(" ".join(photo.captions),)) for photo in photos]]
+    for start, end in (("startseq", "endseq"), *WORD_MARKERS):
+        marked = [tuple(f"{start} {caption} {end}" for caption in photo.captions) for photo in photos]
+        readings.append([replace(photo, captions=own) for photo, own in zip(photos, marked, strict=True)])
+    return np.array([_name_hashes(reading) for reading in readings])
 
 
 def _name_hashes(photos: Sequence[Photo]) -> np.ndarray:
