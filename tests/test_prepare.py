@@ -19,6 +19,7 @@ from PIL import Image
 
 from captioner.cli import main
 from captioner.data.dataset import Photo
+from captioner.data.fingerprints import fingerprint
 from captioner.data.images import load_image
 from captioner.encoders.runner import Runner
 from captioner.errors import CaptionerError
@@ -387,8 +388,13 @@ def test_an_interrupted_first_run_is_not_whole_and_resumes(photos, output, calls
         Store.open(output)
     time.sleep(0.05)  # for the images that were read ahead
     calls.clear()
+    with (output / "features-1-of-1/checked.jsonl").open("a") as journal:
+        journal.write('\n["cut off')
+    paint(photos[6].path, seed=99)
+    monkeypatch.setattr(preparing, "fingerprint", lambda path: calls.append(path) or fingerprint(path))
     assert_holds(prepare(photos, output), photos)
     assert calls.count("image") == 3
+    assert [call for call in calls if isinstance(call, Path)] == [photos[6].path]
 
 
 def test_the_prepare_command(photos, output, capsys):

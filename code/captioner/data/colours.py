@@ -41,7 +41,8 @@ class Colours:
         if band.has_transparency_data:
             band = Image.alpha_composite(Image.new("RGBA", band.size, "white"), band.convert("RGBA"))
         mode = self._mode if self._transform else "RGB"
-        small = (band if band.mode == mode else band.convert(mode)).reduce(factors)
+        band = band if band.mode == mode else band.convert(mode)
+        small = band if factors == (1, 1) else band.reduce(factors)
         return self._transform.apply(small) if self._transform else small
 
 

@@ -25,6 +25,7 @@ QUERIES_AT_ONCE = 32
 _WAVES = np.cos(np.pi * (np.arange(SIZE) + 0.5) * np.arange(16)[:, None] / SIZE) / SIZE  # (16, SIZE)
 _FREQUENCY = np.sqrt(np.add.outer(np.arange(16) ** 2, np.arange(16) ** 2)).ravel()
 _COARSEST = np.argsort(_FREQUENCY, kind="stable")[1 : 1 + 8 * PATTERN_BYTES]  # without the constant wave
+_CELL_MEANS = np.eye(16).repeat(SIZE // 16, axis=1) / (SIZE // 16)  # (16, SIZE); far quicker than `mean`
 
 
 def fingerprint(source: ImageSource) -> str:
@@ -34,7 +35,8 @@ def fingerprint(source: ImageSource) -> str:
     strengths = (transform.ravel() * _FREQUENCY)[_COARSEST]  # in photos, waves weaken as 1 / frequency
     # The threshold is a little above zero, or noise would decide the bits of plain and symmetric pictures.
     pattern = np.packbits(strengths > 0.1 * np.abs(strengths).mean() + 0.3)
-    cells = pixels.reshape(16, SIZE // 16, 16, SIZE // 16, 3).mean(axis=(1, 3)).reshape(-1, 3)
+    rows = (_CELL_MEANS @ pixels.reshape(SIZE, -1)).reshape(16, SIZE, 3)
+    cells = (_CELL_MEANS @ rows).reshape(-1, 3)  # the mean colours of 16 x 16 cells
     colour = np.concatenate([cells.mean(axis=0), cells.std(axis=0)]).round().astype(np.uint8)
     return (pattern.tobytes() + colour.tobytes()).hex()
 

@@ -32,7 +32,8 @@ def load_image(source: ImageSource | View, size: int) -> np.ndarray:
     view = source if isinstance(source, View) else View(source, 0, "")
     image = _decode(view.source, size * OVERSAMPLING, squash=True)
     box = _crop_box(*image.size, seed=f"{view.seed}:{view.number}") if view.number else None
-    image = image.resize((size, size), Image.Resampling.BICUBIC, box)
+    if box or image.size != (size, size):
+        image = image.resize((size, size), Image.Resampling.BICUBIC, box)
     return np.array(ImageOps.mirror(image) if view.number % 2 else image)
 
 
@@ -99,4 +100,8 @@ def _bands(image: Image.Image, multiple: int = 1) -> Iterator[Image.Image]:
     image.load()
     rows = multiple * max(1, PIXELS_IN_A_BAND // (image.width * multiple))
     for top in range(0, image.height, rows):
-        yield image.crop((0, top, image.width, min(top + rows, image.height)))
+        yield (
+            image
+            if rows >= image.height
+            else image.crop((0, top, image.width, min(top + rows, image.height)))
+        )

@@ -6,7 +6,6 @@ import shutil
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -125,9 +124,7 @@ def _misread(entries: Sequence[Entry]) -> list[Entry]:
 
 def _entries(photos: list[Photo], part: Shard) -> Iterator[Entry]:
     """The readable photos in the shard's share, each with the present version of its file."""
-    known = {}
-    with suppress(CaptionerError):  # without a manifest, every file is read again
-        known = {entry.path: entry.version for entry in part.manifest().entries}
+    known = part.known_versions()
     positions = range(part.number - 1, len(photos), part.total)
     paths = [photos[position].path.absolute() for position in positions]
     versions: dict[Path, Version | CaptionerError] = {
@@ -135,7 +132,10 @@ def _entries(photos: list[Photo], part: Shard) -> Iterator[Entry]:
     }
     others = [path for path in paths if path not in versions]
     found = progress(parallel_map(_version, others), "Checking images", len(others))
-    versions.update(zip(others, found, strict=True))
+    results = zip(others, found, strict=True)
+    while chunk := dict(islice(results, IMAGES_BETWEEN_SAVES)):
+        part.record_versions({str(path): own for path, own in chunk.items() if isinstance(own, Version)})
+        versions.update(chunk)
     for position, path in zip(positions, paths, strict=True):
         photo, version = photos[position], versions[path]
         if isinstance(version, CaptionerError):

@@ -5,6 +5,7 @@ features-I-of-N/
   pooled.f16, pooled.keys   a table, keyed by the image's content and the view
   grid.f16, grid.keys       likewise
   photos.json               written last and atomically: the shard is whole once this exists
+  checked.jsonl             the files' versions that an unfinished `prepare` has found so far
 
 Tables only grow. To shrink, they are copied into the next generation: pooled-1.f16, and so on.
 Format 1 lacks every field that has a default here.
@@ -24,7 +25,7 @@ from captioner.files import PARTIAL, atomic_file, locked, writing
 from captioner.storage.table import Table
 
 FORMAT = 2
-HEADER, MANIFEST = "encoder.json", "photos.json"
+HEADER, MANIFEST, JOURNAL = "encoder.json", "photos.json", "checked.jsonl"
 
 
 class Version(NamedTuple):
@@ -86,6 +87,24 @@ class Shard(NamedTuple):
 
     def commit(self, manifest: Manifest) -> None:
         self._write(MANIFEST, manifest._asdict())
+        (self.folder / JOURNAL).unlink(missing_ok=True)
+
+    def known_versions(self) -> dict[str, Version]:
+        """By path: those of the manifest, and those that were recorded since."""
+        known = {}
+        with suppress(CaptionerError):  # without a manifest, every file is read again
+            known = {entry.path: entry.version for entry in self.manifest().entries}
+        journal = self.folder / JOURNAL
+        for line in journal.read_bytes().splitlines() if journal.exists() else ():
+            with suppress(ValueError, TypeError):  # a crash may have cut a line off
+                path, version = json.loads(line)
+                known[path] = Version(*version)
+        return known
+
+    def record_versions(self, versions: Mapping[str, Version]) -> None:
+        """So that an interrupted `prepare` need not decode these files again."""
+        with writing(self.folder / JOURNAL), (self.folder / JOURNAL).open("a", encoding="ascii") as journal:
+            journal.writelines(f"\n{json.dumps(item)}" for item in versions.items())
 
     def reclaim(self, versions: Collection[Version]) -> None:
         """Drop the rows of all other images. The shard must be `claimed`, and its manifest committed.
