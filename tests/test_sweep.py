@@ -152,7 +152,8 @@ def test_the_dataset_flags_and_keys_choose_the_captions(command, study, scenes, 
         "--caption-column",
         "french",
     ]
-    assert command("sweep", path, *arguments, "-o", tmp_path / "out")[0] == 0
+    code, _, err = command("sweep", path, *arguments, "-o", tmp_path / "out")
+    assert (code, err.count("captions in 'french'")) == (0, 1)
     page = (tmp_path / "out/study.html").read_text(encoding="utf-8")
     assert ">rouge</li>" in page and ">red</li>" not in page
 

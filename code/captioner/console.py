@@ -5,6 +5,7 @@ import time
 import unicodedata
 from collections.abc import Generator, Iterable, Sized
 from datetime import timedelta
+from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -19,6 +20,12 @@ def printable(text: object) -> str:
 
 def notice(message: object) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+@cache
+def notice_once(message: str) -> None:
+    """For what one job finds several times, as when a sweep reads its dataset for each run."""
+    notice(message)
 
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Generator[T, None, None]:

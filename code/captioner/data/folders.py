@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 
-from captioner.console import notice
+from captioner.console import notice_once
 from captioner.data.images import IMAGE_SUFFIXES
 from captioner.errors import CaptionerError
 
@@ -61,7 +60,4 @@ def _listing(folder: Path) -> list[list[Path]]:
 
 
 def _report(error: OSError) -> None:
-    _notice_once(f"Skipped the folder {error.filename}: {error.strerror}.")
-
-
-_notice_once = cache(notice)  # a dataset's folders are searched several times
+    notice_once(f"Skipped the folder {error.filename}: {error.strerror}.")

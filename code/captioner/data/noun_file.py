@@ -5,7 +5,7 @@ from pathlib import Path
 
 from captioner.data.nouns import Noun
 from captioner.data.readers.rows import read_rows
-from captioner.data.text import read_text
+from captioner.data.text_files import read_text
 from captioner.errors import CaptionerError
 
 COLUMNS = ("noun", "plural", "broader", "frequency")

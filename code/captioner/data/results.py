@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from captioner.data.names import photo_name, without_suffix
-from captioner.data.text import CONTROL_CODES, MAX_CHARACTERS, MAX_WORDS, read_text, without_markers
+from captioner.data.text import CONTROL_CODES, MAX_CHARACTERS, MAX_WORDS, without_markers
+from captioner.data.text_files import read_text
 from captioner.errors import CaptionerError
 from captioner.files import atomic_file
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from captioner.data import xmp
 from captioner.data.folders import files_in, is_photo
-from captioner.data.text import read_text
+from captioner.data.text_files import read_text
 from captioner.errors import CaptionerError
 from captioner.files import atomic_file
 

@@ -1,32 +1,22 @@
-"""Users' text files, and captions as lists of words."""
+"""Captions as lists of words, and back."""
 
 import html
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from pathlib import Path
 
-import chardet
 import regex
-
-from captioner.console import notice
-from captioner.errors import CaptionerError
 
 MAX_WORDS = 1000  # of one caption
 MAX_CHARACTERS = 20 * MAX_WORDS  # for scripts that put no spaces between words
 CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x1b\ufeff]")
-NOT_ASCII = re.compile(r"\w{0,12}[^\x00-\x7f]\w{0,12}")  # with the word around it
-REMEDY = "save it as UTF-8, or use --encoding"
 
 START = r"(?:startseq\b|<\|?(?:s|start|sos|bos|startseq|startoftext)\|?>|\[(?:start|sos|bos|cls)\])"
 END = r"(?:\bendseq|</s>|<\|?(?:e|end|eos|stop|pad|endseq|endoftext)\|?>|\[(?:end|eos|sep|pad)\])"
 MARKERS = re.compile(rf"^(?:\s*{START})+\s*|(?<!\s)(?:\s*{END})+\s*\.?\s*$|^(?:\s*{END})+$", re.IGNORECASE)
-WORD_MARKERS = (
-    ("start", "end"),
-    ("sos", "eos"),
-    ("bos", "eos"),
-)  # only where they stand around caption after caption
+# Ordinary words are markers only where they stand around caption after caption.
+WORD_MARKERS = (("start", "end"), ("sos", "eos"), ("bos", "eos"))
 
 ENTITY = regex.compile(r"&#?\w{1,30};")
 MARKUP = regex.compile(
@@ -46,71 +36,6 @@ ASCII_SPELLINGS = str.maketrans({"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", 
 SPLIT_NEGATION = regex.compile(r" n ?'t\b")
 NOT_ALPHANUMERIC = regex.compile(r"[^a-z0-9]+")
 FULL_STOPS = {"CJK": "。", "HIRAGANA": "。", "KATAKANA": "。", "DEVANAGARI": "।", "BENGALI": "।", "THAI": ""}
-
-
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """The text of a file as an editor or Excel saved it, with `\\n` between its lines."""
-    text, guess = decode_file(path, encoding)
-    if guess:
-        notice(f"Read {path} {guess}.")
-    return text
-
-
-def decode_file(path: Path, encoding: str | None = None, neighbours: bytes = b"") -> tuple[str, str]:
-    """As `read_text`, with words for the user if the encoding had to be guessed, and else "".
-
-    `neighbours` is more text in the same encoding.
-    """
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise CaptionerError(f"Cannot read {path}: {error.strerror}.") from error
-    name = encoding or _encoding_of(data + neighbours)
-    try:
-        text = data.decode(name).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    except LookupError:
-        raise CaptionerError(f"--encoding: {name!r} is unknown. Try utf-8, cp1252 or mac-roman.") from None
-    except UnicodeError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise CaptionerError(f"{path}, line {line}: this is not text in {name}; {REMEDY}.") from None
-    accented = (
-        None if encoding or name.lower().startswith("utf") or text.isascii() else NOT_ASCII.search(text)
-    )
-    if not accented:
-        return text, ""
-    _check_one_encoding(path, data)
-    return text, f"as {name}, which gives {accented[0]!r}; if that is wrong, {REMEDY}"
-
-
-def decode_files(paths: Sequence[Path], encoding: str | None = None) -> tuple[list[str], str]:
-    """Short files of one dataset. A line says little about its code page, so they are judged together."""
-    texts, guesses = map(list, zip(*(decode_file(path, encoding) for path in paths), strict=True))
-    if not any(guesses):
-        return texts, ""
-    legacy = [i for i, guess in enumerate(guesses) if guess]
-    plain = [i for i, text in enumerate(texts) if text.isascii()]
-    sample = [paths[i].read_bytes() for i in legacy[:100]] + [texts[i].encode() for i in plain[:100]]
-    for i in legacy:
-        texts[i], guesses[i] = decode_file(paths[i], neighbours=b"\n".join(sample))
-    return texts, guesses[legacy[0]]
-
-
-def _encoding_of(data: bytes) -> str:
-    """chardet names none for text with control codes, such as a terminal's colours."""
-    return chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)["encoding"] or "utf-8"
-
-
-def _check_one_encoding(path: Path, data: bytes) -> None:
-    """A file that two programs have written to is right in no encoding."""
-    first_line: dict[bool, int] = {}  # that is UTF-8, and that is not
-    for number, line in enumerate(data.splitlines(), start=1):
-        if not line.isascii():
-            first_line.setdefault(line.decode(errors="ignore").encode() == line, number)
-    if len(first_line) > 1:
-        raise CaptionerError(
-            f"{path}, line {first_line[False]}: this line is not UTF-8, though line {first_line[True]} is. "
-            "Retype its accented letters, and save the file as UTF-8."
-        )
 
 
 def without_markers(captions: Sequence[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from captioner.data.text import read_text
+from captioner.data.text_files import read_text
 from captioner.errors import CaptionerError
 
 

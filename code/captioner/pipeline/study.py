@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from captioner.data.dataset import CHOICE_NAMES
-from captioner.data.text import read_text
+from captioner.data.text_files import read_text
 from captioner.errors import CaptionerError
 from captioner.locations import existing
 from captioner.options.declare import check

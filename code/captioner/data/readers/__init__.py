@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from captioner.console import notice
+from captioner.console import notice_once
 from captioner.data.dataset import SPLITS, Choices, Photo
 from captioner.data.readers import splits
 from captioner.data.readers.source import Source
@@ -26,7 +26,9 @@ def read_dataset(
     photos, splits_from = dataset.with_given_splits(dataset.photos())
     photos = splits.completed(photos)
     photos = photos if limit is None else splits.limited(photos, limit)
-    notice(f"{dataset.summary([photo.captions for photo in photos])}; {_split_summary(photos, splits_from)}.")
+    notice_once(
+        f"{dataset.summary([photo.captions for photo in photos])}; {_split_summary(photos, splits_from)}."
+    )
     return photos
 
 
@@ -34,7 +36,7 @@ def read_photos(source: Path, images: Path | None = None, **choices: str | None)
     """Every captioned photo in file order, for a caller that has a split rule of its own."""
     dataset = Source(source, images, Choices(**choices))
     photos = dataset.photos()
-    notice(f"{dataset.summary([photo.captions for photo in photos])}.")
+    notice_once(f"{dataset.summary([photo.captions for photo in photos])}.")
     return photos
 
 
@@ -47,7 +49,7 @@ def read_references(
     """
     dataset = Source(source, None, Choices(**choices), ids, results)
     references = dataset.references()
-    notice(f"{dataset.summary(list(references.values()))}.")
+    notice_once(f"{dataset.summary(list(references.values()))}.")
     return references
 
 

@@ -10,7 +10,7 @@ from captioner.data.readers.finder import DEPTH, PhotoFinder
 from captioner.data.readers.named_splits import SplitNames
 from captioner.data.readers.rivals import Refusals, clear_reading, depth_in
 from captioner.data.results import is_our_results
-from captioner.data.text import decode_file
+from captioner.data.text_files import decode_file
 from captioner.errors import CaptionerError
 
 COCO = re.compile(r"captions_(train|val)\d*\.json", re.IGNORECASE)

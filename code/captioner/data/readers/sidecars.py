@@ -9,7 +9,7 @@ from captioner.data.folders import files_in, is_photo
 from captioner.data.names import folded
 from captioner.data.readers.entries import Entry, Part, Reading, most
 from captioner.data.readers.finder import DEPTH
-from captioner.data.text import decode_files
+from captioner.data.text_files import decode_files
 
 SUFFIXES = (".txt", ".caption")
 ONLY_NUMBERS = re.compile(r"[\d\s.,e-]+")  # as in the label files of object detectors
