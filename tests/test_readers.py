@@ -328,6 +328,38 @@ def test_legacy_code_pages(tmp_path, encoding, caption):
     assert read_references(tmp_path) == {"a.jpg": [caption]}
 
 
+def test_a_note_in_an_unclear_encoding_does_not_stop_a_dataset(tmp_path):
+    folder_of(tmp_path, {"x.csv": table([("a.jpg", DOG)]), "README.txt": "© Café".encode("cp1252")})
+    assert read_references(tmp_path) == {"a.jpg": [DOG]}
+
+
+@pytest.mark.parametrize("missing", ["NA", "nan", "#N/A", "NULL"])
+def test_a_missing_value_is_no_caption(tmp_path, capsys, missing):
+    folder_of(tmp_path, {"x.csv": table([("a.jpg", DOG), ("b.jpg", missing)])})
+    assert read_references(tmp_path) == {"a.jpg": [DOG]}
+    assert "line 3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("markers", ["START {} END", "startofseq {} endofseq", "ssss {} eeee"])
+def test_words_around_every_caption_are_markers(tmp_path, markers):
+    folder_of(tmp_path, {"x.csv": table([(name, markers.format(DOG)) for name in ("a.jpg", "b.jpg")])})
+    assert read_references(tmp_path) == {"a.jpg": [DOG], "b.jpg": [DOG]}
+
+
+def test_a_models_column_is_not_taken_for_the_references(tmp_path):
+    folder_of(tmp_path, {"x.csv": f"image,generated_caption,ground_truth\na.jpg,a a a a,A dog runs by."})
+    assert read_references(tmp_path) == {"a.jpg": ["A dog runs by."]}
+
+
+@pytest.mark.parametrize(
+    "names", ["caption,reference", "predicted_caption,human", "text,response", "en.caption,de.caption"]
+)
+def test_columns_of_different_meanings_need_a_choice(tmp_path, names):
+    folder_of(tmp_path, {"x.csv": f"image,{names}\na.jpg,A dog runs by.,Ein Hund rennt vorbei."})
+    with pytest.raises(CaptionerError, match="--caption-column"):
+        read_references(tmp_path)
+
+
 def test_an_accent_far_down_a_file(tmp_path):
     rows = [(f"{i}.jpg", "A dog runs along the shore.") for i in range(8000)]
     folder_of(tmp_path, {"x.csv": table([*rows, ("a.jpg", CAFE)])})

@@ -16,7 +16,12 @@ START = r"(?:startseq\b|<\|?(?:s|start|sos|bos|startseq|startoftext)\|?>|\[(?:st
 END = r"(?:\bendseq|</s>|<\|?(?:e|end|eos|stop|pad|endseq|endoftext)\|?>|\[(?:end|eos|sep|pad)\])"
 MARKERS = re.compile(rf"^(?:\s*{START})+\s*|(?<!\s)(?:\s*{END})+\s*\.?\s*$|^(?:\s*{END})+$", re.IGNORECASE)
 # Ordinary words are markers only where they stand around caption after caption.
-WORD_MARKERS = (("start", "end"), ("sos", "eos"), ("bos", "eos"))
+WORD_MARKERS = (
+    *((f"start{rest}", f"end{rest}") for rest in ("", "ofseq", "cap", "sen")),
+    ("sos", "eos"),
+    ("bos", "eos"),
+    ("ssss", "eeee"),
+)
 
 ENTITY = regex.compile(r"&#?\w{1,30};")
 MARKUP = regex.compile(
@@ -41,7 +46,7 @@ FULL_STOPS = {"CJK": "。", "HIRAGANA": "。", "KATAKANA": "。", "DEVANAGARI": 
 def without_markers(captions: Sequence[str]) -> list[str]:
     """Captions without the start and end markers that were put around them for another model."""
     pairs = {(caption.partition(" ")[0], caption.rpartition(" ")[2]) for caption in captions[:100] if caption}
-    if len(pairs) == 1 and (pair := pairs.pop()) in WORD_MARKERS:
+    if len(pairs) == 1 and tuple(map(str.lower, pair := pairs.pop())) in WORD_MARKERS:
         captions = [caption.removeprefix(f"{pair[0]} ").removesuffix(f" {pair[1]}") for caption in captions]
     return [
         MARKERS.sub("", text) if "<" in text or "[" in text or "seq" in text.lower() else text

@@ -21,6 +21,10 @@ GARBLED = regex.compile(
 )
 
 
+class UnclearEncodingError(CaptionerError):
+    """The file needs `--encoding`, or is not text."""
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
     """The text of a file as an editor or Excel saved it, with `\\n` between its lines."""
     text, guess = decode_file(path, encoding)
@@ -46,7 +50,7 @@ def decode_files(paths: Sequence[Path], encoding: str | None = None) -> tuple[li
     guess = ""
     if legacy:
         plain = [data for data in contents.values() if data.isascii() and b"\0" not in data]
-        name, guess = _detect(next(iter(legacy)), b"\n".join([*legacy.values(), *plain[:3]]))
+        name, guess = _detect(next(iter(legacy)), b"\n".join([*legacy.values(), *plain[:100]]))
         for path, data in legacy.items():
             _check_one_encoding(path, data)
             names[path] = name
@@ -78,7 +82,7 @@ def _detect(path: Path, data: bytes) -> tuple[str, str]:
     )
     name = best["encoding"]
     if name is None:
-        raise CaptionerError(f"{path} does not seem to be text; if it is, {REMEDY}.")
+        raise UnclearEncodingError(f"{path} does not seem to be text; if it is, {REMEDY}.")
     if name.lower().startswith("utf") or data.isascii():
         return name, ""
     words = ACCENTED_WORD.findall(data.decode(name, errors="replace"))
@@ -88,7 +92,7 @@ def _detect(path: Path, data: bytes) -> tuple[str, str]:
     differs = data.decode(WESTERN, errors="replace") != data.decode(name, errors="replace")
     if 4 * len(garbled) >= len(words) or (could_be_western and differs):
         _check_one_encoding(path, data)
-        raise CaptionerError(
+        raise UnclearEncodingError(
             f"{path}: its encoding is unclear. As {name}, it has {(garbled or words)[0]!r}. "
             "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding mac-roman."
         )

@@ -16,12 +16,16 @@ PRINTED_LIST = re.compile(rf"\[(?!\w+\]){ITEMS}\]|[({{](?={STRING},){ITEMS}[)}}]
 BROKEN_LIST = re.compile(rf"""\[\s*{STRING},\s*["']""", re.DOTALL)
 NESTED_STARTS = ("[{", '[["', "[['", '{"', "{'")
 TEXT_KEYS = ("raw", "caption", "text", "sentence", "tokens")
+# What spreadsheets, R, pandas and databases write in place of a missing value.
+MISSING = frozenset(("NA", "N/A", "#N/A", "<NA>", "nan", "NaN", "None", "null", "NULL", "\\N", "#REF!", "#VALUE!"))
 FEWEST_TOKENS = 4  # a list of this many single words is one tokenized caption
 
 
 def captions_in(value: Any) -> list[str]:
     """Raises ValueError if `value` is neither text nor a list of texts."""
     if isinstance(value, str):
+        if value.strip() in MISSING:
+            return []
         return _from_text(value) if value.lstrip().startswith(("[", "(", "{")) else [value]
     match value:
         case None:

@@ -31,10 +31,12 @@ ID_NAME = re.compile(r"imageid|cocoid")
 SPLIT_NAME = re.compile(r"split|set|subset|partition")
 CAPTION_NAMES = (  # the surest first
     re.compile(r"(image)?caption(s|text)?\d*"),
-    re.compile(r"(image)?(sentence|description|text|alttext|alt|raw|answer|reference)s?\d*"),
+    re.compile(r"(image)?(sentence|description|text|alttext|alt|raw|answer|response|reference)s?\d*"),
     re.compile(r"(image)?(comment|prompt)s?\d*"),
 )
-REMARKS, EMPTY = 2, 3  # the last rank above, which other sentences share, and that of an unfilled column
+REFERENCE_NAME = re.compile(r"(reference|groundtruth|gt)(caption)?s?\d*")  # then `caption` may be a model's
+RESULT_NAME = re.compile(r"pred|generat|hypoth|candidate")  # anywhere in a name
+REMARKS, EMPTY = 2, 3  # the last rank of CAPTION_NAMES, which other sentences share; an unfilled column
 SURE, LIKELY, POSSIBLE, UNLIKELY = range(4)  # the ranks of image columns
 NO_SPLITS = "none"  # as the value of --split-column
 
@@ -178,8 +180,8 @@ def _caption_columns(table: Table, fits: Mapping[int, Fit]) -> list[int]:
         raise _unknown(table, "of captions", "--caption-column")
     if fits[best[0]].rank > 0 and not any(fits[i].has_sentences for i in best):  # as a `text` of signs' words
         best += [i for i, fit in fits.items() if fit.has_sentences]
-    # `caption_1` and `caption_2` belong together.
-    stems = {key_of(table.names[i]).rstrip("0123456789") or table.names[i] for i in best}
+    # `caption_1` and `caption_2` belong together, but `en.caption` and `de.caption` do not.
+    stems = {re.sub(r"[\W\d_]", "", table.names[i].lower()) or table.names[i] for i in best}
     if len(stems) > 1:
         raise _rivals(table, best, "hold the captions", "--caption-column", " (or several, as A,B)")
     return best
@@ -196,9 +198,12 @@ def _caption_fit(table: Table, column: int, is_only_one: bool) -> Fit | None:
     rank = next((rank for rank, known in enumerate(CAPTION_NAMES) if known.fullmatch(key_of(name))), None)
     if rank is not None and not table.sample(column):
         return Fit(EMPTY, is_named=True, has_sentences=False)
+    if has_sentences and REFERENCE_NAME.fullmatch(key_of(name)):
+        return Fit(0, is_named=True, has_sentences=True)
     if rank is not None and (has_sentences or (has_words and rank < REMARKS) or (texts and is_only_one)):
         return Fit(rank, is_named=True, has_sentences=has_sentences)
-    if has_sentences and re.search("caption|description", name.lower()):  # `caption_de`, `blip_caption`
+    mentions_captions = re.search("caption|description", name.lower())  # `caption_de`, `long_description`
+    if has_sentences and mentions_captions and not RESULT_NAME.search(name.lower()):
         return Fit(1, is_named=True, has_sentences=True)
     if has_sentences or (has_words and not table.has_header):
         return Fit(REMARKS, is_named=False, has_sentences=has_sentences)

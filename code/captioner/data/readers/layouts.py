@@ -4,18 +4,20 @@ import re
 from pathlib import Path
 
 from captioner.data.folders import absolute, files_in, is_photo
+from captioner.data.names import SUFFIX
 from captioner.data.readers import delimited, objects, sidecars
 from captioner.data.readers.entries import NotCaptionsError, Reading, Request
 from captioner.data.readers.finder import DEPTH, PhotoFinder
 from captioner.data.readers.named_splits import SplitNames
 from captioner.data.readers.rivals import Refusals, clear_reading, depth_in
 from captioner.data.results import is_our_results
-from captioner.data.text_files import decode_file
+from captioner.data.text_files import UnclearEncodingError, decode_file
 from captioner.errors import CaptionerError
 
 COCO = re.compile(r"captions_(train|val)\d*\.json", re.IGNORECASE)
 # Published datasets come with other tables, which are no rivals. The Flickr authors' file comes first.
 PUBLISHED = (re.compile(r"flickr8k\.token\.txt|.*\.token", re.IGNORECASE), COCO)
+PHOTO_IN_BYTES = re.compile(SUFFIX.encode(), re.IGNORECASE)
 SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
 SUFFIXES = (".csv", ".tsv", ".txt", ".token", *objects.SUFFIXES, *SPREADSHEETS)
 
@@ -80,7 +82,11 @@ def _read_table(path: Path, split: str, request: Request) -> Reading:
         raise NotCaptionsError(f"{path} is a spreadsheet. Save it as CSV.")
     if is_photo(path) or path.suffix.lower() in (".zip", ".gz", ".tar"):
         raise NotCaptionsError(f"{path} is not a caption file. Give the dataset's unpacked folder.")
-    text, guess = decode_file(path, request.choices.encoding)
+    try:
+        text, guess = decode_file(path, request.choices.encoding)
+    except UnclearEncodingError as error:
+        is_note = path.suffix.lower() == ".txt" and not PHOTO_IN_BYTES.search(path.read_bytes())
+        raise (NotCaptionsError if is_note else CaptionerError)(str(error)) from None
     read = objects.read_json if objects.is_json(path, text) else delimited.read_delimited
     reading = read(path, text, request)
     reading.details += [guess] if guess else []

@@ -74,11 +74,11 @@ def lists_in(folder: Path) -> dict[Path, str]:
     return {path: splits[path.stem] for path in files if path.stem in splits}
 
 
-def by_lists(photos: list[Photo], lists: Mapping[Path, str]) -> list[Photo] | None:
+def by_lists(photos: list[Photo], lists: Mapping[Path, str], encoding: str | None) -> list[Photo] | None:
     """The photos, each in the split whose file lists it. None if `lists` hold none of them out."""
     listed: dict[str, set[str]] = {}
     for path, split in lists.items():
-        for line in decode_file(path)[0].split("\n"):
+        for line in decode_file(path, encoding)[0].split("\n"):
             first_cell = re.split("[,;\t]", line, maxsplit=1)[0].strip(' "')
             listed.setdefault(folded(photo_name(first_cell)), set()).add(split)
     splits = [_listed_in(photo, listed) for photo in photos] if listed else []

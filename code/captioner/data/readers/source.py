@@ -95,7 +95,7 @@ class Source:
             return [replace(photo, split="") for photo in photos], ""
         if given != {""}:
             placed, source = photos, self.reading.splits_from
-        elif listed := named_splits.by_lists(photos, self.split_lists()):
+        elif listed := named_splits.by_lists(photos, self.split_lists(), self.choices.encoding):
             placed, source = listed, "the lists of names"
         elif in_folders := named_splits.by_folders(photos, self.finder.root):
             placed, source = in_folders, "folder"
