@@ -196,7 +196,7 @@ def test_a_disk_too_full_to_reclaim_costs_nothing(photos, output, monkeypatch, c
         raise CaptionerError("No space left on device.")
 
     prepare(photos, output)
-    monkeypatch.setattr(table.Table, "copy_rows", full)
+    monkeypatch.setattr(table.FeatureTable, "copy_rows", full)
     assert_holds(prepare(photos[:3], output), photos[:3])
     assert "keeps its unused rows" in capsys.readouterr().err
 

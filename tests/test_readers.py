@@ -347,7 +347,7 @@ def test_words_around_every_caption_are_markers(tmp_path, markers):
 
 
 def test_a_models_column_is_not_taken_for_the_references(tmp_path):
-    folder_of(tmp_path, {"x.csv": f"image,generated_caption,ground_truth\na.jpg,a a a a,A dog runs by."})
+    folder_of(tmp_path, {"x.csv": "image,generated_caption,ground_truth\na.jpg,a a a a,A dog runs by."})
     assert read_references(tmp_path) == {"a.jpg": ["A dog runs by."]}
 
 

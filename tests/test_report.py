@@ -21,7 +21,7 @@ from captioner.pipeline.assessment import assess
 from captioner.pipeline.evaluate import Split
 from captioner.storage.run import Run
 from captioner.views.cards import Card, render
-from captioner.views.comparison import Table, differences_table
+from captioner.views.comparison import ResultTable, differences_table
 from captioner.views.photos import Album
 from captioner.views.report import is_our_figure, is_our_page, write_report
 from captioner.views.summary import caveats, data_facts, headline
@@ -206,4 +206,4 @@ def test_the_output_must_be_a_page(command, rnn_run):
 def test_captions_stay_text_in_cards_and_markdown():
     card = render("notebook.html", cards=[Card(MARKUP, None, MARKUP, lists={MARKUP: [MARKUP]})], tables=())
     assert "<script" not in card and "not on this machine" in card
-    assert r"| a\|\<b\> cell_size |" in Table("Title", ["Run"], [["a|<b> cell_size"]]).markdown()
+    assert r"| a\|\<b\> cell_size |" in ResultTable("Title", ["Run"], [["a|<b> cell_size"]]).markdown()

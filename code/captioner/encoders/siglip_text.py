@@ -14,7 +14,7 @@ from captioner.encoders import ENCODERS, SIGLIP_PIECES
 from captioner.encoders.runner import Runner
 from captioner.files import atomic_file, cache_dir, locked
 from captioner.storage.shard import digest
-from captioner.storage.table import Table
+from captioner.storage.table import FeatureTable
 
 SIGLIP = ENCODERS["siglip"]
 LENGTH = 64  # the tower attends to its padding, so every sentence needs all of it
@@ -50,13 +50,13 @@ def token_ids(text: str) -> np.ndarray:
     return np.array(ids + [END] * (LENGTH - len(ids)), np.int32)
 
 
-def _word_table() -> Table:
+def _word_table() -> FeatureTable:
     """Begun again if a row is damaged, which shows in its length."""
     path, shape = cache_dir("words") / "siglip", (SIGLIP.pooled,)
-    lengths = np.linalg.norm(Table(path, shape).array().astype(np.float32), axis=1)
+    lengths = np.linalg.norm(FeatureTable(path, shape).array().astype(np.float32), axis=1)
     if not np.allclose(lengths, 1, atol=0.01):
         path.with_suffix(".keys").unlink()
-    return Table(path, shape)
+    return FeatureTable(path, shape)
 
 
 @cache

@@ -21,7 +21,7 @@ from captioner.runtime.parallel import parallel_map
 from captioner.runtime.source import source_digest
 from captioner.storage.shard import Entry, Manifest, Shard, Version, digest, row_keys
 from captioner.storage.store import Features, Store, is_in_place
-from captioner.storage.table import Table
+from captioner.storage.table import FeatureTable
 
 IMAGES_BETWEEN_SAVES = 64
 HAS_CHANGE_TIME = sys.platform != "win32"  # there, st_ctime is the time of creation
@@ -179,7 +179,7 @@ def _file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def _extract(wanted: list[tuple[str, View]], spec: Spec, tables: dict[str, Table]) -> None:
+def _extract(wanted: list[tuple[str, View]], spec: Spec, tables: dict[str, FeatureTable]) -> None:
     """Encode the `wanted` views, and save them under their keys as they come."""
     if not wanted:
         return

@@ -42,12 +42,12 @@ class Job(NamedTuple):
     arguments: dict[str, Any]  # of `train`
 
 
-class Outcome(NamedTuple):
+class SweepOutcome(NamedTuple):
     runs: list[Assessment]
     failed: dict[str, str]  # the reason, by the run's name
 
 
-def sweep(study: Study, data: Path, output: Path) -> Outcome:
+def sweep(study: Study, data: Path, output: Path) -> SweepOutcome:
     """A run that fails is reported, and does not stop the others."""
     check_writable(output)
     jobs = Planner(data, output.absolute(), study.dataset_choices).plan(study.trials)
@@ -77,7 +77,7 @@ def sweep(study: Study, data: Path, output: Path) -> Outcome:
             notice(f"error: run '{name}': {error}")
     if not runs:
         raise CaptionerError("No run of the study succeeded.")
-    return Outcome(runs, failed)
+    return SweepOutcome(runs, failed)
 
 
 def caption_files(study: Study, data: Path) -> list[Path]:

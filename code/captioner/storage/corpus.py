@@ -69,10 +69,7 @@ class Corpus(ABC):
 
     def token_ids(self, images: np.ndarray, tokenizer: Tokenizer) -> list[list[list[int]]]:
         """Each image's captions, from <start> to <end>."""
-        return [
-            [[tokenizer.start, *tokenizer.encode(caption), tokenizer.end] for caption in captions]
-            for captions in self.raw_captions(images)
-        ]
+        return [[tokenizer.framed(caption) for caption in captions] for captions in self.raw_captions(images)]
 
     def examples(
         self, split: str, tokenizer: Tokenizer, grid: bool, window: int | None = None, augment: int = 0

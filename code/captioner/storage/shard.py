@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 from captioner.errors import CaptionerError
 from captioner.files import PARTIAL, atomic_file, locked, writing
-from captioner.storage.table import Table
+from captioner.storage.table import FeatureTable
 
 FORMAT = 2
 HEADER, MANIFEST, JOURNAL = "encoder.json", "photos.json", "checked.jsonl"
@@ -70,7 +70,7 @@ class Shard(NamedTuple):
     def encoder(self) -> str:
         return self._header()["encoder"]
 
-    def table(self, name: str) -> Table:
+    def table(self, name: str) -> FeatureTable:
         return self._table(name, self._header())
 
     def manifest(self) -> Manifest:
@@ -159,9 +159,9 @@ class Shard(NamedTuple):
             self._remove_other_generations()
             yield
 
-    def _table(self, name: str, header: Mapping[str, Any]) -> Table:
+    def _table(self, name: str, header: Mapping[str, Any]) -> FeatureTable:
         stem = f"{name}-{header['generation']}" if header["generation"] else name
-        return Table(self.folder / stem, header["shapes"][name])
+        return FeatureTable(self.folder / stem, header["shapes"][name])
 
     def _remove_other_generations(self) -> None:
         header = self._header()

@@ -12,7 +12,7 @@ from captioner.files import writing
 BYTES_COPIED_AT_ONCE = 32 << 20
 
 
-class Table:
+class FeatureTable:
     """`NAME.f16` holds the rows and `NAME.keys` a line for each.
 
     A row reaches the disk before its key does, so whatever a crash leaves behind has no key and is
@@ -48,7 +48,7 @@ class Table:
         self._count += len(keys)
         self._key_bytes += len(lines)
 
-    def copy_rows(self, keys: Sequence[str], target: "Table") -> None:
+    def copy_rows(self, keys: Sequence[str], target: "FeatureTable") -> None:
         step = max(1, BYTES_COPIED_AT_ONCE // self._row_bytes)
         for start in range(0, len(keys), step):
             array = self.array()  # mapped anew each time, so that the copied pages leave our memory

@@ -37,7 +37,7 @@ class Cell(NamedTuple):
         return f"{self.value} ({self.span})" if self.interval else self.value
 
 
-class Table(NamedTuple):
+class ResultTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[Any]]
@@ -55,7 +55,7 @@ class Table(NamedTuple):
         return "\n\n".join([f"## {self.title}", lines, *map(plain_markdown, self.notes)])
 
 
-def tables(runs: Runs, temperatures: Sequence[float] = (), retrieval: bool = False) -> list[Table]:
+def tables(runs: Runs, temperatures: Sequence[float] = (), retrieval: bool = False) -> list[ResultTable]:
     """The scores of runs that have their data, and whatever else is asked for."""
     optional = [
         differences_table(runs),
@@ -65,7 +65,7 @@ def tables(runs: Runs, temperatures: Sequence[float] = (), retrieval: bool = Fal
     return [results_table(runs), *(table for table in optional if table and table.rows)]
 
 
-def results_table(runs: Runs) -> Table:
+def results_table(runs: Runs) -> ResultTable:
     spread = ", with 95% bootstrap intervals over the images" if runs[0].intervals else ""
     notes = [f"{tested_on(runs[0])}, {runs[0].search.decode} decoding. Scores are times 100{spread}."]
     rows = []
@@ -79,20 +79,22 @@ def results_table(runs: Runs) -> Table:
         if one.run.vocabulary != runs[0].run.vocabulary:
             notes.append("The vocabularies differ, and perplexities compare only within one vocabulary.")
     header = ["Run", *(NAMES[key] for key in MAIN_SCORES), "Perplexity", "Parameters", "Training (s)"]
-    return Table("Test scores", header, rows, list(dict.fromkeys(notes)))
+    return ResultTable("Test scores", header, rows, list(dict.fromkeys(notes)))
 
 
-def likelihood_table(runs: Runs) -> Table:
+def likelihood_table(runs: Runs) -> ResultTable:
     keys = [key for key in NAMES if key not in MAIN_SCORES]
     rows = []
     for one in runs:
         fit = [f"{math.log(one.evaluation.perplexity):.3f}", f"{one.evaluation.accuracy:.3f}"]
         rows.append([one.name, *fit, *(_score_cell(one, key) for key in keys)])
     header = ["Run", "Cross-entropy", "Accuracy", *(NAMES[key] for key in keys)]
-    return Table("Further test scores", header, rows, ["Cross-entropy and accuracy are of the next token."])
+    return ResultTable(
+        "Further test scores", header, rows, ["Cross-entropy and accuracy are of the next token."]
+    )
 
 
-def differences_table(runs: Runs) -> Table:
+def differences_table(runs: Runs) -> ResultTable:
     baseline, rows = runs[0], []
     for one in runs[1:]:
         keys = [key for key in ("bleu4", "cider") if key in one.intervals and one.tested_like(baseline)]
@@ -104,10 +106,10 @@ def differences_table(runs: Runs) -> Table:
         f"Each run minus {baseline.name}, by a paired bootstrap over the test images. "
         "It does not cover the noise from one training seed to the next."
     )
-    return Table("Differences", ["Run", "Metric", "Difference", "p", "Verdict"], rows, [note])
+    return ResultTable("Differences", ["Run", "Metric", "Difference", "p", "Verdict"], rows, [note])
 
 
-def temperature_table(runs: Runs, temperatures: Sequence[float]) -> Table:
+def temperature_table(runs: Runs, temperatures: Sequence[float]) -> ResultTable:
     rows = []
     for one in runs:
         for temperature in (None, *temperatures):
@@ -115,23 +117,23 @@ def temperature_table(runs: Runs, temperatures: Sequence[float]) -> Table:
             values, intervals = scores.values, scores.intervals()
             cells = (Cell(score_text(values[key]), intervals.get(key)) for key in SAMPLED_SCORES)
             rows.append([one.name, f"{temperature:g}" if temperature else "greedy", *cells])
-    return Table("Sampling", ["Run", "Temperature", *(NAMES[key] for key in SAMPLED_SCORES)], rows)
+    return ResultTable("Sampling", ["Run", "Temperature", *(NAMES[key] for key in SAMPLED_SCORES)], rows)
 
 
-def retrieval_table(runs: Runs) -> Table:
+def retrieval_table(runs: Runs) -> ResultTable:
     rows = [[one.name, *row] for one in runs for row in one.retrieval.table()[1]]
     shown = {cell for row in rows for cell in row[1:]}
     notes = [RECALL_MEANS, *(meaning for term, meaning in RETRIEVAL_TERMS.items() if term in shown)]
     for note in dict.fromkeys(note for one in runs for note in one.retrieval.notes()):
         names = [one.name for one in runs if note in one.retrieval.notes()]
         notes.append(note if len(names) == len(runs) else f"{', '.join(names)}: {note}")
-    return Table("Retrieval", ["Run", *runs[0].retrieval.table()[0]], rows, notes)
+    return ResultTable("Retrieval", ["Run", *runs[0].retrieval.table()[0]], rows, notes)
 
 
-def data_table(runs: Runs) -> Table:
+def data_table(runs: Runs) -> ResultTable:
     groups = grouped({one.name: data_facts(one) for one in runs})
     rows = [[heading, *fact] for heading, facts in groups for fact in facts.items()]
-    return Table("Data and decoding", ["Run", "What", "Value"], rows)
+    return ResultTable("Data and decoding", ["Run", "What", "Value"], rows)
 
 
 def plain_markdown(text: object) -> str:

@@ -14,7 +14,7 @@ from captioner.pipeline.sources import check_fit
 from captioner.storage.corpus import Corpus
 from captioner.storage.run import Run, is_run
 from captioner.views.cards import Card, encode_one, explained, render
-from captioner.views.comparison import Table
+from captioner.views.comparison import ResultTable
 from captioner.views.figures import attention_between_words
 from captioner.views.photos import SHOWN_SIDE, Album
 from captioner.views.rendering import as_png
@@ -68,7 +68,7 @@ def attention(run: Assessment, image: int) -> Image | None:
     return None
 
 
-def sheets(*tables: Table) -> HTML:
+def sheets(*tables: ResultTable) -> HTML:
     return HTML(render("notebook.html", cards=(), tables=tables))
 
 

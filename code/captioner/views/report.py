@@ -46,7 +46,7 @@ class Plate(NamedTuple):
         return as_svg(self.figure)
 
 
-class Examples(NamedTuple):
+class BestAndWorst(NamedTuple):
     note: str
     best: list[Card]
     worst: list[Card]
@@ -124,7 +124,7 @@ def _best_first(one: Assessment, album: Album) -> list[int]:
     return [index for index in order if album.has(index)] or order
 
 
-def _examples(one: Assessment) -> Examples:
+def _examples(one: Assessment) -> BestAndWorst:
     album, result, metric = Album(one.split), one.evaluation, one.main_metric
     order, values = _best_first(one, album), result.scores.per_image(metric)
 
@@ -138,7 +138,7 @@ def _examples(one: Assessment) -> Examples:
     note = f"From {one.name}, ranked by {NAMES[metric]}"
     if len(order) < len(result.photos):
         note += f" among the {summary.counted(len(order), 'test image')} with a photo at hand"
-    return Examples(f"{note}.", list(map(card, best)), list(map(card, worst)))
+    return BestAndWorst(f"{note}.", list(map(card, best)), list(map(card, worst)))
 
 
 def _insides(ranked: Sequence[Assessment]) -> Iterator[Plate]:

@@ -10,10 +10,10 @@ from typing import Any
 from captioner.files import atomic_file
 from captioner.pipeline.assessment import Assessment
 from captioner.pipeline.study import Study
-from captioner.pipeline.sweep import Outcome
+from captioner.pipeline.sweep import SweepOutcome
 from captioner.storage.shard import digest
 from captioner.views import summary
-from captioner.views.comparison import Table, plain_markdown
+from captioner.views.comparison import ResultTable, plain_markdown
 
 SIGNATURE = "\n\n<!-- Written by captioner sweep: {} -->\n"
 # Release 0.1.0 signed nothing. Its file is a title, and then sections of one table and its notes.
@@ -26,13 +26,13 @@ UNSIGNED_LINE = re.compile(
 )
 
 
-def save_markdown(path: Path, title: str, notes: Sequence[str], tables: Sequence[Table]) -> None:
+def save_markdown(path: Path, title: str, notes: Sequence[str], tables: Sequence[ResultTable]) -> None:
     """The signature is a digest of the text, so a file that someone has written in is no longer ours."""
     parts = [f"# {plain_markdown(title)}", *map(plain_markdown, notes), *(t.markdown() for t in tables)]
     _save(path, _signed("\n\n".join(parts)))
 
 
-def save_json(path: Path, study: Study, outcome: Outcome) -> None:
+def save_json(path: Path, study: Study, outcome: SweepOutcome) -> None:
     records = [_record(one, study) for one in outcome.runs]
     _save(
         path, json.dumps({"title": study.title, "runs": records, "failed": outcome.failed}, indent=1) + "\n"

@@ -17,7 +17,9 @@ BROKEN_LIST = re.compile(rf"""\[\s*{STRING},\s*["']""", re.DOTALL)
 NESTED_STARTS = ("[{", '[["', "[['", '{"', "{'")
 TEXT_KEYS = ("raw", "caption", "text", "sentence", "tokens")
 # What spreadsheets, R, pandas and databases write in place of a missing value.
-MISSING = frozenset(("NA", "N/A", "#N/A", "<NA>", "nan", "NaN", "None", "null", "NULL", "\\N", "#REF!", "#VALUE!"))
+MISSING = frozenset(
+    ("NA", "N/A", "#N/A", "<NA>", "nan", "NaN", "None", "null", "NULL", "\\N", "#REF!", "#VALUE!")
+)
 FEWEST_TOKENS = 4  # a list of this many single words is one tokenized caption
 
 

@@ -33,7 +33,7 @@ class Request(NamedTuple):
     results: Path | None = None  # the file that is being scored, if any
 
 
-class Entry(NamedTuple):
+class CaptionEntry(NamedTuple):
     name: str  # the photo, as the file writes it
     caption: str
     place: str  # the file and line, for messages
@@ -42,10 +42,10 @@ class Entry(NamedTuple):
 
 
 @dataclass
-class Part:
+class ReadingPart:
     """The entries of one caption file, or of all the text files beside the photos."""
 
-    entries: list[Entry]
+    entries: list[CaptionEntry]
     home: Path  # the folder from which their names start
     split: str = ""  # that of every entry, where the file is named after one
 
@@ -56,7 +56,7 @@ class Reading:
 
     label: str  # what messages call it
     files: list[Path]
-    parts: list[Part]
+    parts: list[ReadingPart]
     details: list[str] = field(default_factory=list)  # the columns and the encoding
     splits_from: str = ""  # in words; empty where it gives no splits
     is_sidecars: bool = False
@@ -119,7 +119,7 @@ def gather(reading: Reading) -> list[Record]:
     return gathered
 
 
-def _checked_caption(entry: Entry) -> str:
+def _checked_caption(entry: CaptionEntry) -> str:
     text = entry.caption
     words = (text if text.isprintable() else CONTROL_CODES.sub("", text)).split(maxsplit=MAX_WORDS)
     caption = " ".join(words)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from captioner.data.names import has_photo_suffix, photo_name, split_of_name
 from captioner.data.readers.entries import (
-    Entry,
+    CaptionEntry,
     NotCaptionsError,
     Reading,
     Request,
@@ -50,7 +50,7 @@ def depth_in(folder: Path, path: Path) -> int:
     return len(path.parts) - len(folder.parts) - 1
 
 
-def _entries(reading: Reading) -> list[tuple[str, Entry]]:
+def _entries(reading: Reading) -> list[tuple[str, CaptionEntry]]:
     """Each with its split."""
     return [(part.split or entry.split, entry) for part in reading.parts for entry in part.entries]
 

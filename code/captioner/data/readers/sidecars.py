@@ -7,7 +7,7 @@ from pathlib import Path
 from captioner.data.dataset import Choices
 from captioner.data.folders import files_in, is_photo
 from captioner.data.names import folded
-from captioner.data.readers.entries import Entry, Part, Reading, most
+from captioner.data.readers.entries import CaptionEntry, Reading, ReadingPart, most
 from captioner.data.readers.finder import DEPTH
 from captioner.data.text_files import decode_files
 
@@ -63,6 +63,8 @@ def _reading(label: str, folder: Path, files: Mapping[str, Path], choices: Choic
     entries = []
     for (photo, path), text in zip(files.items(), texts, strict=True):
         lines = [(number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
-        entries += [Entry(photo, line, f"{path}, line {number}") for number, line in lines or [(1, "")]]
+        entries += [
+            CaptionEntry(photo, line, f"{path}, line {number}") for number, line in lines or [(1, "")]
+        ]
     details = [guess] if guess else []
-    return Reading(label, list(files.values()), [Part(entries, folder)], details, is_sidecars=True)
+    return Reading(label, list(files.values()), [ReadingPart(entries, folder)], details, is_sidecars=True)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from captioner.data.names import SPLIT_WORDS
 from captioner.data.readers.captions import captions_in
-from captioner.data.readers.entries import Entry, Part, Reading, spread
+from captioner.data.readers.entries import CaptionEntry, Reading, ReadingPart, spread
 from captioner.errors import CaptionerError
 
 WHOLE_NUMBER = re.compile("[0-9]{1,18}")
@@ -54,7 +54,7 @@ class Table:
         return Reading(
             label=self.path.name,
             files=[self.path],
-            parts=[Part(list(self._entries(columns)), self.path.parent)],
+            parts=[ReadingPart(list(self._entries(columns)), self.path.parent)],
             details=[
                 f"photos in {named(columns.folder, columns.image)}",
                 f"captions in {named(*columns.captions)}",
@@ -67,7 +67,7 @@ class Table:
     def column_label(self, column: int) -> str:
         return repr(self.names[column]) if self.has_header else f"column {self.names[column]}"
 
-    def _entries(self, columns: Columns) -> Iterator[Entry]:
+    def _entries(self, columns: Columns) -> Iterator[CaptionEntry]:
         prefix = f"{self.path}, {self.unit} "
         for number, row in zip(self.numbers, self.rows, strict=True):
             place = f"{prefix}{number}"
@@ -85,7 +85,7 @@ class Table:
                     "Use train, val or test, or add --split-column none."
                 )
             for caption in captions or [""]:
-                yield Entry(name, caption, place, split, photo_id)
+                yield CaptionEntry(name, caption, place, split, photo_id)
 
     def _name_and_id(self, row: Row, columns: Columns) -> tuple[str, int | str]:
         cell = row[columns.image]

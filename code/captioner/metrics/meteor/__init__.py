@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from captioner.metrics.meteor.alignment import align
-from captioner.metrics.meteor.english import English, normalize
+from captioner.metrics.meteor.english import EnglishLexicon, normalize
 from captioner.metrics.meteor.matching import Match, Matcher, Words
 from captioner.metrics.ngrams import batches
 
@@ -17,13 +17,13 @@ IMAGES_AT_ONCE = 5000  # bounds the memory that their phrases take
 
 def meteor_statistics(candidates: Sequence[Words], references: Sequence[Sequence[Words]]) -> np.ndarray:
     """For each image, the statistics of its candidate against the reference that scores best: (images, 6)."""
-    english = English()
+    english = EnglishLexicon()
     parts = batches(len(candidates), IMAGES_AT_ONCE)
     return np.concatenate([_best_statistics(candidates[part], references[part], english) for part in parts])
 
 
 def _best_statistics(
-    candidates: Sequence[Words], references: Sequence[Sequence[Words]], english: English
+    candidates: Sequence[Words], references: Sequence[Sequence[Words]], english: EnglishLexicon
 ) -> np.ndarray:
     candidates = [normalize(candidate) for candidate in candidates]
     references = [[normalize(reference) for reference in group] for group in references]

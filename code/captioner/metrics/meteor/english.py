@@ -49,7 +49,7 @@ def _pieces(token: str) -> tuple[str, ...]:
     return tuple(piece.replace(".", "") if _INITIALS.fullmatch(piece) else piece for piece in token.split())
 
 
-class English:
+class EnglishLexicon:
     def __init__(self) -> None:
         import pycocoevalcap
 

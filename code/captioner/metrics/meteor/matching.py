@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from captioner.metrics.meteor.english import English
+from captioner.metrics.meteor.english import EnglishLexicon
 from captioner.metrics.meteor.paraphrases import LONGEST_PHRASE, paraphrases_among
 from captioner.metrics.meteor.stemmer import stem
 
@@ -25,7 +25,7 @@ class Match(NamedTuple):
 class Matcher:
     """Knows how the words and phrases of a given set of sentences are related."""
 
-    def __init__(self, sentences: Sequence[Words], english: English) -> None:
+    def __init__(self, sentences: Sequence[Words], english: EnglishLexicon) -> None:
         vocabulary = {word for sentence in sentences for word in sentence}
         self._stem = {word: stem(word) for word in vocabulary}
         self._synsets = {word: english.synsets(word) for word in vocabulary}
