@@ -14,6 +14,7 @@ import captioner
 from captioner.data.copies import with_copies_together
 from captioner.data.dataset import Photo
 from captioner.data.demo import write_demo
+from captioner.data.export import Row, csv_file
 from captioner.data.fingerprints import (
     as_rows,
     copy_groups,
@@ -144,6 +145,14 @@ def test_new_data_without_splits_is_scored_whole_but_for_what_the_run_has_seen(r
         Split.open(rnn_run, disguised(tmp_path / "seen", train[:3]))
     own = Split.open(rnn_run, store)
     assert (own.name, [photo.path for photo in own.photos]) == ("test", test)
+
+
+def test_our_own_table_is_the_references_only_if_it_is_named(rnn_run, store, tmp_path):
+    data = disguised(tmp_path / "data", paths_in(store, "test")[:1])
+    (data / "captions.csv").write_bytes(csv_file([Row("0.jpg", "A red box.", 0.5)]))
+    with pytest.raises(CaptionerError, match="a model's results"):
+        Split.open(rnn_run, data)
+    assert len(Split.open(rnn_run, data / "captions.csv").photos) == 1
 
 
 def test_a_photo_that_the_users_splits_share_is_not_scored(rnn_run, store, tmp_path, capsys):

@@ -31,7 +31,9 @@ def origin_of(
     return Origin(str(Path(data).absolute()), images=folder, limit=limit, **choices)
 
 
-def open_corpus(origin: Origin, encoder: str | None = None, augment: int = 0) -> Corpus:
+def open_corpus(
+    origin: Origin, encoder: str | None = None, augment: int = 0, for_scoring: bool = False
+) -> Corpus:
     """A dataset is prepared on the way, into the cache. `encoder` is a name or an identity."""
     path = existing(Path(origin.path), DATA)
     name = encoder.partition(":")[0] if encoder else None
@@ -42,7 +44,8 @@ def open_corpus(origin: Origin, encoder: str | None = None, augment: int = 0) ->
 
     if not is_store(path) and path.suffix not in PICKLE_SUFFIXES:
         images = Path(origin.images) if origin.images else None
-        return prepared(read_dataset(path, images, origin.limit, **origin.choices), name or DEFAULT_ENCODER)
+        photos = read_dataset(path, images, origin.limit, for_scoring, **origin.choices)
+        return prepared(photos, name or DEFAULT_ENCODER)
     if needless := [flag(name) for name in ("images", "limit", *origin.choices) if getattr(origin, name)]:
         raise CaptionerError(f"{path} holds features already. Leave out {' and '.join(needless)}.")
     corpus = StoreCorpus(open_store(path)) if is_store(path) else CourseCorpus(read_course_pickle(path), path)
@@ -61,7 +64,8 @@ def corpus_of(run: Run, origin: Origin | None = None) -> Corpus:
         raise CaptionerError(f"The run's data{where} is not here. Give it with --data.")
     chosen = origin or run.origin
     assert chosen is not None
-    corpus = open_corpus(chosen, run.encoder)
+    is_own_data = run.origin is not None and run.origin.path == chosen.path
+    corpus = open_corpus(chosen, run.encoder, for_scoring=not is_own_data)
     if origin is None and corpus.fingerprint != chosen.fingerprint:
         raise CaptionerError(
             f"{chosen.path} has changed since the run was trained, or is now read differently. "

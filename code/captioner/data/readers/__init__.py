@@ -17,12 +17,19 @@ from captioner.errors import CaptionerError
 
 
 def read_dataset(
-    source: Path, images: Path | None = None, limit: int | None = None, **choices: str | None
+    source: Path,
+    images: Path | None = None,
+    limit: int | None = None,
+    for_scoring: bool = False,
+    **choices: str | None,
 ) -> list[Photo]:
-    """The photos of a dataset, each in one split. `images` is their folder, if they lie elsewhere."""
+    """The photos of a dataset, each in one split. `images` is their folder, if they lie elsewhere.
+
+    With `for_scoring`, the table of `captioner caption --csv` is read only if `source` is that file.
+    """
     if limit is not None and limit < 1:
         raise CaptionerError(f"--limit must be at least 1, not {limit}.")
-    dataset = Source(source, images, Choices(**choices))
+    dataset = Source(source, images, Choices(**choices), for_scoring=for_scoring)
     photos, splits_from = dataset.with_given_splits(dataset.photos())
     photos = splits.completed(photos)
     photos = photos if limit is None else splits.limited(photos, limit)

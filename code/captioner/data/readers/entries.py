@@ -31,6 +31,7 @@ class Request(NamedTuple):
     choices: Choices
     is_photo_name: Callable[[str], bool]  # whether a cell names a photo that is known to exist
     results: Path | None = None  # the file that is being scored, if any
+    for_scoring: bool = False  # whether the captions will be references
 
 
 class CaptionEntry(NamedTuple):

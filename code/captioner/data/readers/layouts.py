@@ -71,7 +71,7 @@ def _read_human_captions(path: Path, split: str, request: Request) -> Reading:
     is_being_scored = request.results is not None and path.resolve() == request.results.resolve()
     if not is_being_scored and not is_our_results(path):
         reading = _read_table(path, split, request)
-        is_draft = path.suffix.lower() == ".csv" and request.results is None
+        is_draft = path.suffix.lower() == ".csv" and not request.for_scoring
         if is_draft or not reading.has_our_columns:
             return reading
     raise NotCaptionsError(f"{path} holds a model's results. To read them as captions, name that file.")

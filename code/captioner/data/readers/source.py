@@ -28,6 +28,7 @@ class Source:
         choices: Choices,
         ids: Iterable[int | str] = (),
         results: Path | None = None,
+        for_scoring: bool = False,
     ) -> None:
         if not path.exists():
             raise CaptionerError(f"{path} does not exist. Give a dataset's folder or its caption file.")
@@ -37,7 +38,7 @@ class Source:
         self.folder = absolute(path if path.is_dir() else path.parent)
         root = self.folder.parent if self.folder.name.lower() in CAPTION_FOLDERS else self.folder
         self.finder = PhotoFinder(absolute(images) if images else root, root_given=images is not None)
-        request = Request(choices, self._is_photo_name, results)
+        request = Request(choices, self._is_photo_name, results, for_scoring or results is not None)
         if path.is_dir():
             self.reading = layouts.read_folder(path, self.finder, request)
         else:
