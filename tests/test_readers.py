@@ -198,7 +198,7 @@ def test_every_form_gives_the_same_photos(tmp_path, monkeypatch, form):
             "image,caption_en,caption_de\na.jpg,A big dog,Ein großer Hund\n",
             "'caption_en' or 'caption_de'",
         ),
-        ("x.csv", "image,prompt,response\na.jpg,Say what it is,It is a dog\n", "'prompt' or 'response'"),
+        ("x.csv", "image,prompt,output\na.jpg,Say what it is,It is a dog\n", "'prompt' or 'output'"),
         ("x.csv", "a.jpg,A dog,blurry\nb.jpg,A cat,ok\n", "column 2 or column 3"),
         ("x.csv", "left,right,caption\na.jpg,b.jpg,A dog\n", "'left' or 'right' .* --image-column"),
         ("x.csv", "id,pic,caption\na,b,A dog\nb,a,A cat\n", "'id' or 'pic' .* --image-column"),

@@ -40,7 +40,7 @@ def names_beside(photos: Iterable[Path], kind: str) -> dict[Path, str]:
     folders = defaultdict(list)
     for photo in photos:
         folders[photo.parent].append(photo)
-    found = {}
+    found: dict[Path, str] = {}
     for folder, own in folders.items():
         files = files_in(folder)
         neighbours = [path.name for path in (*own, *filter(is_photo, files))]

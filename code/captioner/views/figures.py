@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
+from matplotlib.typing import ColorType
 from PIL import Image
 from rich.cells import cell_len
 
@@ -100,13 +101,13 @@ def attention_between_words(words: Sequence[Word], photo: Image.Image | None = N
     upright: dict[str, Any] = dict(rotation=90, rotation_mode="anchor", ha="right", va="center")
 
     figure, area = _under_photo(photo, rows * (side + margin + 0.3))
-    for head in range(heads):
-        ax = area.add_subplot(rows, columns, head + 1, title=f"Head {head + 1}")
+    axes = [area.add_subplot(rows, columns, head + 1, title=f"Head {head + 1}") for head in range(heads)]
+    for head, ax in enumerate(axes):
         image = ax.imshow(weights[head], cmap="Blues", vmin=0, vmax=1)
         ax.set_xticks(range(len(words)), ["<start>", *labels[:-1]], **upright, **font)
         ax.set_yticks(range(len(words)), labels, **font)
         _tidy(ax)
-    area.colorbar(image, ax=area.axes, shrink=1 / rows, pad=0.02, label="Attention weight")
+    area.colorbar(image, ax=axes, shrink=1 / rows, pad=0.02, label="Attention weight")
     return figure
 
 
@@ -139,7 +140,7 @@ def _under_photo(photo: Image.Image | None, height: float) -> tuple[Figure, Figu
     figure = Figure((WIDTH, height + (PHOTO_HEIGHT if photo else 0)), layout="constrained")
     if not photo:
         return figure, figure
-    top, area = figure.subfigures(2, height_ratios=(PHOTO_HEIGHT, height))
+    top, area = figure.subfigures(2, squeeze=False, height_ratios=(PHOTO_HEIGHT, height)).flat
     show_photo(top.add_subplot(), photo, "")
     return figure, area
 
@@ -181,6 +182,6 @@ def _wrapped(text: str, letters: int) -> str:
     return textwrap.fill(text, letters // 2 if cell_len(text) > len(text) else letters)
 
 
-def _colour(index: int) -> tuple[float, ...]:
+def _colour(index: int) -> ColorType:
     """Ten strong colours, then their ten pale ones."""
     return colormaps["tab20"]((2 * index + index // 10) % 20)

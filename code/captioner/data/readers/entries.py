@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from captioner.console import notice_once
+from captioner.console import notice
 from captioner.data.dataset import Choices
 from captioner.data.names import photo_name
 from captioner.data.text import CONTROL_CODES, MAX_CHARACTERS, MAX_WORDS, without_markers
@@ -79,7 +79,7 @@ class Record:
 
 def report_skipped(what: str, examples: Sequence[str]) -> None:
     if examples:
-        notice_once(f"Skipped {len(examples)} {what}: {first_few(examples)}")
+        notice(f"Skipped {len(examples)} {what}: {first_few(examples)}")
 
 
 def most(items: Iterable[Any], test: Callable[[Any], object]) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from captioner.console import notice_once
+from captioner.console import notice
 from captioner.data.dataset import Photo
 from captioner.data.folders import absolute, files_in
 from captioner.data.names import COCO_PART, EVAL, folded, photo_name, splits_of_names, without_suffix
@@ -112,7 +112,7 @@ def earliest(splits: Iterable[str]) -> str:
 
 def report_shared(names: Sequence[str]) -> None:
     if names:
-        notice_once(
+        notice(
             f"{len(names):,} photo(s) are in two splits: {first_few(names)}. "
             "Each stays in the first of train, val and test, and is left out of the other's scores."
         )
