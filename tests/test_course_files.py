@@ -182,6 +182,7 @@ def test_a_checkpoint_is_refused_once_the_code_computes_something_else(checkpoin
             ("words + image, image", "words, image", "other logits"),
             ("self.gain", "self.factor", "the weight factor was not saved"),
             ("TransformerDecoder(", "Mine(", "does not have"),
+            ("import keras", "import keras keras", "raises SyntaxError"),
         ]
     ):
         folder = copy_of_the_files(tmp_path / str(number), decoder=source.replace(old, new))
@@ -213,6 +214,19 @@ def test_a_run_of_format_1_is_refused_once_attention_has_changed(monkeypatch):
     monkeypatch.setattr(attention, "call", lambda self, inputs, bias=None: right(self, inputs))
     with pytest.raises(CaptionerError, match="has changed since it was saved"):
         load_decoder(Run.open(STORED / "transformer"))
+
+
+@pytest.mark.parametrize("method", ["__init__", "call"])
+@pytest.mark.parametrize("run", ["1/transformer", "2/transformer", "2/course-transformer"])
+def test_a_run_is_refused_in_one_line_while_its_code_is_unwritten(run, method, monkeypatch):
+    def blank(self, *_, **__):
+        raise NotImplementedError("Task 3.1")
+
+    monkeypatch.setattr(course.load("transformer").AttentionMatrix, method, blank)
+    with pytest.raises(
+        CaptionerError, match=r"has changed .* raises NotImplementedError \(Task 3.1\)\. Undo"
+    ):
+        load_decoder(Run.open(STORED.parent / run))
 
 
 def test_a_run_can_name_no_class_of_keras(checkpoint, tmp_path, monkeypatch):

@@ -1,7 +1,8 @@
 """From a run's description to its decoder, with the check that the code still fits the weights."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 
 from captioner import course
@@ -36,13 +37,14 @@ def new_decoder(spec: ModelSpec) -> Decoder:
 
 def load_decoder(run: Run) -> Decoder:
     """The run's trained decoder, with `start` and `step`."""
-    if run.course_decoder is None:
-        if not run.probe and not gives_known_answers(run.options, new_decoder):
-            raise _changed(run, "the shared layers no longer compute what they did in release 0.1.0")
-        return _restored(new_decoder(run), run, run.weights)
-    decoder = load_course_decoder(run, [course.load("decoder", course.decoder_folder())])
-    if run.has_steps:
-        return _restored(new_decoder(run), run, toolkit_weights(run.weights))
+    with _refusing_edits(run):
+        if run.course_decoder is None:
+            if not run.probe and not gives_known_answers(run.options, new_decoder):
+                raise _changed(run, "the shared layers no longer compute what they did in release 0.1.0")
+            return _restored(new_decoder(run), run, run.weights)
+        decoder = load_course_decoder(run, [course.load("decoder", course.decoder_folder())])
+        if run.has_steps:
+            return _restored(new_decoder(run), run, toolkit_weights(run.weights))
     return FullPassDecoder(decoder, run.vocab_size, run.window_size, run.feature_shape[-1])
 
 
@@ -50,11 +52,9 @@ def load_course_decoder(run: Run, modules: Sequence[ModuleType]) -> keras.layers
     """A run of `assignment.py`, as the class of its name in the first of `modules` that has one."""
     assert run.course_decoder is not None
     decoder_class = find_class(run.course_decoder.name, modules)
-    try:
+    with _refusing_edits(run):
         decoder = decoder_class(**run.course_decoder.arguments)
         decoder(*map(tf.constant, probe_input(run)))  # which creates its weights
-    except Exception as error:  # edited code can raise anything
-        raise _changed(run, f"building it raises {type(error).__name__} ({error})") from error
     return _restored(decoder, run, run.weights)
 
 
@@ -75,6 +75,20 @@ def _restored(decoder: keras.layers.Layer, run: Run, weights: Arrays) -> keras.l
     if run.probe and not agree(probe(decoder, run), run.probe):
         raise _changed(run, "the same weights now give other logits")
     return decoder
+
+
+@contextmanager
+def _refusing_edits(run: Run) -> Iterator[None]:
+    """The course's files are there to be edited, and edited code can raise anything."""
+    try:
+        yield
+    except (CaptionerError, MemoryError, tf.errors.ResourceExhaustedError):
+        raise
+    except Exception as error:
+        cause: BaseException = error
+        while cause.__context__ and "Exception encountered when calling" in str(cause):
+            cause = cause.__context__  # Keras wraps what a layer raises in a page of text
+        raise _changed(run, f"building it raises {type(cause).__name__} ({cause})") from error
 
 
 def _changed(run: Run, reason: str) -> CaptionerError:
