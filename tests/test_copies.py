@@ -33,7 +33,7 @@ from captioner.storage.seen import has_seen, record_seen
 from captioner.storage.store import Store
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "stored" / "1"
-FORMAT_2 = Path(__file__).parent / "fixtures" / "stores" / "2"
+FORMAT_2 = Path(__file__).parent / "fixtures" / "stored" / "2" / "compacted-store"
 
 
 def resaved(image, size, kind="JPEG", quality=60):
