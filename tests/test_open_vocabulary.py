@@ -80,6 +80,7 @@ def trained(tmp_path_factory):
     (folder / "text.txt").write_text("A goat is running on grass.\nAn ox is running on grass.\n" * 4)
     corpora = {"one": Invented(["dog", "cat"]), "two": Invented(["cow", "horse"])}
     options = dict(hidden_size=32, layers=1, ff_size=64, epochs=12, lr=0.01, weights=[1, 2], patience=0)
+    options |= dict(label_smoothing=0.0, feature_mixing=0.0)
     options |= dict(nouns=str(folder / "nouns.csv"), text=str(folder / "text.txt"))
 
     def run(datasets=("one", "two"), **more):
@@ -145,7 +146,8 @@ def picked(weights, **counts):
 
 def test_an_unsure_picker_falls_back_on_a_broader_term_or_on_none():
     assert picked({"beagle": 1}) == "beagle"
-    assert picked({"beagle": 1, "poodle": 1, "elk": 1}) == "dog"
+    assert picked({"beagle": 1, "poodle": 1, "elk": 1, "dog": 0.95}) == "dog"
+    assert picked({"beagle": 1, "poodle": 1, "elk": 1}) is None  # "dog" itself does not fit
     assert picked({"beagle": 1, "cow": 1, "elk": 1}) is None
 
 

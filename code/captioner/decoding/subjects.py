@@ -16,6 +16,7 @@ from captioner.data.nouns import Noun, lineages
 from captioner.data.tokenizers import PLACEHOLDERS, Tokenizer
 from captioner.data.vectors import unit
 from captioner.decoding.english import indefinite_article
+from captioner.decoding.methods import Candidate
 from captioner.decoding.statistics import FUNCTION_WORDS
 from captioner.decoding.stepper import Extras, State, Stepper
 
@@ -141,6 +142,11 @@ class Naming:
         for row, own in zip(padded, synonyms, strict=True):
             row[: len(own)] = own
         return Prompted(stepper, self.tokenizer, subjects, padded)
+
+    def obedient(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Those that say their subject, or all of them if none does."""
+        saying = [one for one in candidates if any(token in one.tokens for token in self._placeholders)]
+        return saying or candidates
 
     def filled(self, tokens: Sequence[int], subject: int) -> tuple[int, ...]:
         """`tokens` with the subject's id in place of its placeholder, after the right one of "a" and "an"."""

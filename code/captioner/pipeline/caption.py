@@ -112,8 +112,8 @@ class Captioner:
         stepper = self._naming.prompted(self.stepper, subjects)
         found = decode(stepper, self.stepper_input(inputs), self.language, options, seeds)
         return [
-            [self._caption(candidate, subject) for candidate in own]
-            for own, subject in zip(found, subjects, strict=True)
+            [self._caption(candidate, subject) for candidate in self._naming.obedient(own)]
+            for own, subject in zip(found, subjects.tolist(), strict=True)
         ]
 
     def _caption(self, candidate: Candidate, subject: int) -> Caption:

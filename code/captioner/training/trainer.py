@@ -108,7 +108,7 @@ class Trainer:
     def train(self) -> None:
         run = self.run
         notice(
-            f"Training a {run.options.type} decoder of {run.parameters:,} parameters on "
+            f"Training the {run.options.type} decoder, of {run.parameters:,} parameters, on "
             f"{self.examples.caption_count:,} captions of {len(self.examples.captions):,} images, "
             + (f"{sum(map(len, self.text_ids)):,} captions without photos, " if self.text_ids else "")
             + f"with {run.vocab_size:,} tokens."
