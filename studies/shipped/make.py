@@ -19,7 +19,7 @@ from captioner.storage.run import Run
 NOUNS = Path(__file__).with_name("nouns.csv")
 RECIPE = dict(layers=3, ff_size=768, min_count=15, epochs=7, batch_size=240, lr=4e-3, weight_decay=0.1)
 RECIPE |= dict(dropout=0.1, feature_dropout=0.25, feature_mixing=0.25)
-FEWEST_PHOTOS = 4  # a rarer phrase is left out of the statistics, which then take a third of the room
+FEWEST_PHOTOS = 6  # a rarer phrase is left out of the statistics, to keep the folder under 30 MB
 
 
 def screened_store(dataset: Path, work: Path, number: int) -> Path:

@@ -28,10 +28,10 @@ FREQUENCY_WEIGHT = 0.7
 MENTION_WEIGHT = 0.3
 CENTRING = 0.4  # this share of its fit to the average photo is taken off, since some nouns fit everything
 
-SURE = 0.4  # the probability that a noun and its kinds need together
-SURE_OF_A_KIND = 0.7  # "collared lizard" adds little to "lizard", so it needs more
+SURE = 0.45  # the probability that a noun and its kinds need together
+SURE_OF_A_KIND = 0.85  # "collared lizard" adds little to "lizard", so it needs more
 LEAST_OWN_SHARE = 0.01  # of the best probability; many faint kinds do not make a broader term right
-WELL_KNOWN = 300  # mentions, after which the decoder knows best when to say a noun
+WELL_KNOWN = 100  # mentions, after which the decoder knows best when to say a noun
 BENEFIT_OF_THE_DOUBT = 1.0  # confirmations that every noun starts with
 LEAST_CONFIRMED = 0.1  # share of the training photos that it was picked for
 
