@@ -15,7 +15,6 @@ from PIL import Image, ImageOps
 from skimage import data
 
 from captioner import Captioner
-from captioner.decoding.statistics import FUNCTION_WORDS
 from captioner.views.cards import encode_one
 from captioner.views.figures import WIDTH, show_photo
 from captioner.views.photos import spotlit
@@ -29,13 +28,17 @@ CREDIT = "Photos: Stefan van der Walt and Rachel Michetti (CC0); NASA and SpaceX
 
 def main(run: str = "shipped", output: str | Path = PICTURE) -> None:
     model = Captioner.load(run)
+    nouns = {noun.name for noun in model.tokenizer.nouns}
     figure = Figure((WIDTH, 5.5), layout="constrained")
     for load, (above, below) in zip(PHOTOS, figure.subplots(2, len(PHOTOS)).T, strict=True):
         photo = ImageOps.fit(Image.fromarray(load()), SHAPE, centering=(0.5, 0))
         inputs = encode_one(model, photo)
         caption = model.search(inputs, model.decode_options())[0][0]
-        words = [word for word in model.explain(inputs, caption) if word.text not in FUNCTION_WORDS.split()]
-        sharpest = max(words, key=lambda word: word.extras["image_attention"].max())
+        words = model.explain(inputs, caption)
+        sharpest = max(
+            [word for word in words if word.text in nouns] or words,
+            key=lambda word: word.extras["image_attention"].max(),
+        )
         show_photo(above, photo, caption.text)
         show_photo(below, spotlit(photo, sharpest.extras["image_attention"]), f"“{sharpest.text}”")
     figure.supxlabel(CREDIT, fontsize=8, color="grey")

@@ -15,6 +15,7 @@ from wordfreq import zipf_frequency
 from wordnet import DEBIAN, Synset, WordNet
 
 ANIMAL, ARTIFACT, FOOD, NATURAL_OBJECT, PERSON, PLANT = 5, 6, 13, 17, 18, 20
+PRIMATE = "n02469914"
 CONCRETE = (ANIMAL, ARTIFACT, FOOD, NATURAL_OBJECT, PLANT)
 # Whole branches that would tell of a person's health or religion, or take a person for an animal.
 PRIVATE = (
@@ -142,7 +143,13 @@ def rows(wordnet: WordNet, pictured: set[str]) -> list[tuple[str, str, str, floa
         is_plural = last.endswith("s") and not last.endswith(("ss", "us", "is"))
         return name if is_plural else " ".join([*first, english.plural_noun(last)])
 
+    apes = {
+        name for synset, name in chosen.items() if PRIMATE in (one.id for one in wordnet.ancestors(synset))
+    }
+
     def frequency(name: str) -> float:
+        if name in apes:  # a person must never be taken for one, so only a clear photo gets these
+            return 0.0
         return zipf_frequency(name, "en") if name.isalpha() else PHRASE_FREQUENCY
 
     broader_terms = {name: broader(synset) for synset, name in chosen.items()}
