@@ -38,6 +38,8 @@ NOUNS = [
     Noun("elk", "elk", ""),
     Noun("red panda", "red pandas", ""),
 ]
+HERD = [f"b{first}{second}k" for first in "aeiou" for second in "lmnrs"]  # enough prompts to generalise from
+NOUNS += [Noun(name, name + "s", "") for name in HERD]
 INDEX = {noun.name: i for i, noun in enumerate(NOUNS)}
 
 
@@ -78,8 +80,8 @@ def trained(tmp_path_factory):
         "noun,plural,broader\n" + "".join(",".join(n[:3]) + "\n" for n in NOUNS)
     )
     (folder / "text.txt").write_text("A goat is running on grass.\nAn ox is running on grass.\n" * 4)
-    corpora = {"one": Invented(["dog", "cat"]), "two": Invented(["cow", "horse"])}
-    options = dict(hidden_size=32, layers=1, ff_size=64, epochs=12, lr=0.01, weights=[1, 2], patience=0)
+    corpora = {"one": Invented(["dog", "cat"]), "two": Invented(["cow", "horse", *HERD], count=112)}
+    options = dict(hidden_size=32, layers=1, ff_size=64, epochs=15, lr=0.01, weights=[1, 2], patience=0)
     options |= dict(label_smoothing=0.0, feature_mixing=0.0)
     options |= dict(nouns=str(folder / "nouns.csv"), text=str(folder / "text.txt"))
 
