@@ -59,16 +59,17 @@ def main(args: argparse.Namespace) -> None:
 
     if args.task == "test":
         checkpoints.check_suits(args.chkpt_path, data.corpus)
-        model = load_model(args)
+        model, is_tested = load_model(args), False
     else:
         with checkpoints.reserved(args):  # a folder that cannot be written is refused now, not after training
             model = build_model(args, data)
             compile_model(model, args)
-            train_model(model, *data.arrays("train"), data.pad, args, valid=data.arrays("test"))
+            results = train_model(model, *data.arrays("train"), data.pad, args, valid=data.arrays("test"))
+            is_tested = args.check_valid and len(results) == args.epochs  # after its last epoch
             if args.chkpt_path:
                 save_model(model, args, data)
 
-    if args.task != "train":
+    if args.task != "train" and not is_tested:
         test_model(model, *data.arrays("test"), data.pad, args)
     course.show_captions(model, data)
     data.say_if_demo()
