@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 from captioner import Captioner, CaptionerError, evaluate
+from captioner.data.readers import read_dataset
 from captioner.pipeline.prepare import prepare
 from captioner.storage.run import Run
 from captioner.storage.store import Store
@@ -119,12 +120,23 @@ def test_an_unfinished_run_says_so(rnn_run, tmp_path, capsys):
     assert "unfinished" in capsys.readouterr().err
 
 
-def test_data_that_has_changed_or_is_of_another_encoder_is_refused(rnn_run, store):
+def test_data_that_has_changed_or_is_of_another_encoder_is_refused(rnn_run, data_p):
     run = Run.open(rnn_run)
     with pytest.raises(CaptionerError, match="has changed since"):
         evaluate(replace(run, origin=replace(run.origin, fingerprint="other")))
     with pytest.raises(CaptionerError, match="same encoder"):
-        evaluate(replace(run, encoder="inception_v3:timm/inception_v3.tv_in1k"), store)
+        evaluate(replace(run, encoder="inception_v3:timm/inception_v3.tv_in1k"), data_p)
+
+
+def test_a_store_of_other_features_stands_for_its_photos_while_they_are_there(scenes, tmp_path, capsys):
+    folder = shutil.copytree(scenes, tmp_path / "scenes")
+    photos = [replace(photo, split="test", split_given=True) for photo in read_dataset(folder)[:3]]
+    store = prepare(photos, tmp_path / "store", "resnet50").path
+    assert evaluate("shipped", store).captions == Captioner.load().caption([p.path for p in photos])
+    assert "come from its photos" in capsys.readouterr().err
+    shutil.rmtree(folder)
+    with pytest.raises(CaptionerError, match="dataset with its photos"):
+        evaluate("shipped", store)
 
 
 def test_photos_that_a_run_trained_on_are_never_scored(rnn_run, store, tmp_path, capsys):

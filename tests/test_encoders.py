@@ -19,6 +19,7 @@ from safetensors.numpy import load_file
 
 from captioner.encoders import ENCODERS, encoder_for, load_encoder
 from captioner.encoders.calibrate import SENSITIVE
+from captioner.encoders.siglip_text import TextTower
 from captioner.encoders.weights import HubFile
 from captioner.errors import CaptionerError
 from captioner.runtime.conversion import convert, traced
@@ -27,7 +28,11 @@ from captioner.storage.store import Features
 
 SHARED = Path(__file__).parents[2] / "shared"
 EIGHT_BIT = 0.99  # the least cosine that it may have with float32
-NAMES = [name if name == "resnet50" else pytest.param(name, marks=pytest.mark.slow) for name in ENCODERS]
+IN_THE_ORACLE = ["siglip", "resnet50", "inception_v3", "vgg16"]
+
+
+def all_but_resnet_slow(names):
+    return [name if name == "resnet50" else pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +62,13 @@ def pooled(name, images):
     return [features.pooled for features in load_encoder(name).encode_images(images)]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", all_but_resnet_slow(IN_THE_ORACLE))
 def test_features_match_pytorch(name, oracle, as_pytorch_read_them):
     assert cosines(pooled(name, as_pytorch_read_them), oracle[name]).min() >= EIGHT_BIT
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ENCODERS)
+@pytest.mark.parametrize("name", IN_THE_ORACLE)
 def test_the_float32_path_matches_pytorch_closely(name, oracle, as_pytorch_read_them, monkeypatch):
     monkeypatch.setenv("CAPTIONER_PRECISION", "float32")
     assert cosines(pooled(name, as_pytorch_read_them), oracle[name]).min() >= 0.99999
@@ -81,7 +86,7 @@ def test_quick_decoding_of_large_photos_keeps_the_features(name, originals, tmp_
     assert cosines(pooled(name, large), pooled(name, in_full)).min() >= 0.999
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", all_but_resnet_slow(ENCODERS))
 def test_features_do_not_depend_on_company_or_order(name):
     spec, rng = ENCODERS[name], np.random.default_rng(0)
     encoder = encoder_for(spec.identity)
@@ -96,7 +101,7 @@ def test_features_do_not_depend_on_company_or_order(name):
             assert features.grid.tobytes() == batch.grid[i].tobytes()
 
 
-@pytest.mark.parametrize("name", [*NAMES, pytest.param("resnet50_trunk", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", all_but_resnet_slow([*ENCODERS, "resnet50_trunk"]))
 def test_nearly_every_layer_has_its_eight_bit_range(name):
     runner = load_encoder(name).runner
     function, _variables = traced(runner.trace)
@@ -172,11 +177,23 @@ def test_cached_weights_are_downloaded_again_only_if_damaged(tmp_path, monkeypat
 
 @pytest.mark.slow
 def test_the_text_tower_matches_pytorch(oracle):
-    from captioner.encoders.siglip_text import encode_texts, token_ids
+    tower, texts = TextTower(ENCODERS["siglip"]), oracle["texts"].tolist()
+    assert np.array_equal([tower.token_ids(text) for text in texts], oracle["siglip_text_ids"])
+    assert cosines(tower.encode_texts(texts), oracle["siglip_text"]).min() >= EIGHT_BIT
 
-    texts = oracle["texts"].tolist()
-    assert np.array_equal([token_ids(text) for text in texts], oracle["siglip_text_ids"])
-    assert cosines(encode_texts(texts), oracle["siglip_text"]).min() >= EIGHT_BIT
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("precision", "least"), [("auto", EIGHT_BIT), ("float32", 0.9999)])
+def test_siglip2_matches_pytorch(precision, least, monkeypatch):
+    """The answers are those of the `transformers` library, for a part of the README's picture."""
+    monkeypatch.setenv("CAPTIONER_PRECISION", precision)
+    answers = np.load(Path(__file__).parent / "fixtures" / "siglip2.npz")
+    tower, texts = TextTower(ENCODERS["siglip2"]), answers["texts"].tolist()
+    assert np.array_equal([tower.token_ids(text) for text in texts], answers["ids"])
+    assert cosines(tower.encode_texts(texts), answers["text"]).min() >= least
+    (features,) = load_encoder("siglip2").encode_images([answers["jpeg"].tobytes()])
+    assert cosines(features.pooled, answers["pooled"]) >= least
+    assert cosines(features.grid[::8], answers["every_eighth_cell"]).mean() >= least**5
 
 
 @pytest.mark.slow

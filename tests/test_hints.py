@@ -7,14 +7,17 @@ import pytest
 
 from captioner import Captioner, CaptionerError, train
 from captioner.data.readers import read_dataset
+from captioner.data.tokenizers import WordTokenizer
 from captioner.data.vectors import principal_components
-from captioner.encoders import siglip_text
+from captioner.encoders import ENCODERS, siglip_text
 from captioner.models.hints import WordHints
 from captioner.models.transformer import GridTransformer
 from captioner.options.decoders import TransformerOptions
+from captioner.pipeline.words import _meanings
 from captioner.storage.run import Run
 from captioner.training.new_words import start_from_neighbours
 
+TOWER = siglip_text.TextTower(ENCODERS["siglip"])
 CAPTION = "a dog is playing with a zorblat"  # words that any English model has, and one that none has
 
 
@@ -23,12 +26,12 @@ def asked(tmp_path, monkeypatch):
     """The texts that reach a stand-in for the text tower, whose vector for each is made of its length."""
     texts = []
 
-    def encode(new):
+    def encode(_, new):
         new = list(new)
         texts.extend(new)
         return np.cos(np.outer([len(text) for text in new], np.arange(768)))
 
-    monkeypatch.setattr(siglip_text, "encode_texts", encode)
+    monkeypatch.setattr(siglip_text.TextTower, "encode_texts", encode)
     monkeypatch.setattr(siglip_text, "cache_dir", lambda _: tmp_path)
     return texts
 
@@ -46,17 +49,17 @@ def test_hints_equal_numpy():
 
 
 def test_a_word_is_encoded_once(asked):
-    first = siglip_text.encode_words(["dog", "snow"])
-    second = siglip_text.encode_words(["snow", "horse", "dog"])
+    first = TOWER.encode_words(["dog", "snow"])
+    second = TOWER.encode_words(["snow", "horse", "dog"])
     assert asked == ["a photo of dog", "a photo of snow", "a photo of horse"]
     np.testing.assert_array_equal(second[[2, 0]], first)
     np.testing.assert_allclose(np.linalg.norm(second, axis=1), 1, atol=1e-3)
 
 
 def test_a_damaged_cache_of_words_is_rebuilt(asked, tmp_path):
-    first = siglip_text.encode_words(["dog"])
+    first = TOWER.encode_words(["dog"])
     (tmp_path / "siglip.f16").write_bytes(b"\xff" * 2 * 768)
-    np.testing.assert_array_equal(siglip_text.encode_words(["dog"]), first)
+    np.testing.assert_array_equal(TOWER.encode_words(["dog"]), first)
     assert len(asked) == 2
 
 
@@ -81,7 +84,7 @@ def test_the_shipped_model_gains_the_meanings_of_new_words_alone(scenes, tmp_pat
     run = train(tmp_path, tmp_path / "run", init_from="shipped", epochs=1, lr=1e-9)
     assert asked == ["a photo of zorblat"]
     np.testing.assert_array_equal(
-        run.weights["hints.meanings"][run.tokenizer.ids["zorblat"]], siglip_text.encode_words(["zorblat"])[0]
+        run.weights["hints.meanings"][run.tokenizer.ids["zorblat"]], TOWER.encode_words(["zorblat"])[0]
     )
     added_images = run.statistics["images"].item() - Run.open("shipped").statistics["images"].item()
     assert 0 < added_images < 6
@@ -97,6 +100,12 @@ def test_default_training_on_siglip_encodes_only_words_that_the_shipped_model_la
     ours, theirs = (each.weights["hints.meanings"][each.tokenizer.ids["dog"]] for each in (run, shipped))
     np.testing.assert_array_equal(ours, theirs)
     assert Captioner.load(run).caption(photo.path, decode="greedy") == "A dog is playing with a zorblat."
+
+
+def test_siglip2_does_not_take_the_shipped_models_meanings(asked):
+    tokenizer = WordTokenizer.fit(["a dog"], 1, False)
+    _meanings(siglip_text.TextTower(ENCODERS["siglip2"]), tokenizer, range(len(tokenizer)))
+    assert "a photo of dog" in asked
 
 
 def test_a_new_word_begins_like_its_neighbours():

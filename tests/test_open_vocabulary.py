@@ -22,6 +22,7 @@ from captioner.data.tokenizers import WordTokenizer
 from captioner.data.vectors import unit
 from captioner.decoding.subjects import NO_SUBJECT, SubjectPicker
 from captioner.encoders import ENCODERS
+from captioner.encoders.siglip_text import TextTower
 from captioner.models.build import load_decoder
 from captioner.models.stepping import tensorflow_stepper
 from captioner.storage.corpus import Corpus
@@ -88,8 +89,8 @@ def trained(tmp_path_factory):
     def run(datasets=("one", "two"), **more):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("captioner.pipeline.train.open_corpus", lambda o, *_: corpora[Path(o.path).name])
-            patch.setattr("captioner.pipeline.words.encode_words", meanings_of)
-            patch.setattr("captioner.pipeline.words.shipped_meanings", dict)
+            patch.setattr(TextTower, "encode_words", staticmethod(meanings_of))
+            patch.setattr("captioner.pipeline.words.shipped_meanings", lambda _: {})
             return train(list(datasets), folder / "run", **options | more)
 
     return run(), run

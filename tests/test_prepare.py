@@ -86,6 +86,11 @@ def test_a_store_holds_its_photos_wherever_it_is_moved(photos, output, tmp_path)
     assert moved.encoder == "siglip:google/siglip-base-patch16-224"
 
 
+def test_a_store_keeps_its_encoder_unless_another_is_named(photos, output):
+    prepare(photos[:3], output, "resnet50")
+    assert prepare(photos, output).encoder.startswith("resnet50:")
+
+
 def test_the_fingerprint_follows_content_and_not_location(photos, output, tmp_path):
     first = prepare(photos, output).fingerprint
     copied = listed(shutil.copytree(tmp_path / "photos", tmp_path / "copy"))

@@ -90,7 +90,7 @@ def test_text_tower_ranks_by_cosine(rnn_run, monkeypatch):
     vectors = pooled.repeat([len(photo.captions) for photo in split.photos], axis=0)
     monkeypatch.setattr(split.corpus, "encoder", ENCODERS["siglip"].identity)
     monkeypatch.setattr(
-        "captioner.encoders.siglip_text.encode_texts", lambda texts: vectors[: len(list(texts))]
+        "captioner.encoders.siglip_text.TextTower.encode_texts", lambda _, texts: vectors[: len(list(texts))]
     )
     for directions in retrieve(split, ranking="text-tower").figures["text-tower"].values():
         assert [values["r1"] for values in directions.values()] == [100, 100]

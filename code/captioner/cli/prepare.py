@@ -8,14 +8,14 @@ from pathlib import Path
 from captioner.cli.dataset_flags import add_dataset_flags, dataset_keywords
 from captioner.console import printable
 from captioner.errors import CaptionerError
-from captioner.options.training import ENCODER_NAMES
+from captioner.options.training import DEFAULT_ENCODER, ENCODER_NAMES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", type=Path, metavar="SOURCE", help="a dataset's folder or caption file")
     add("-o", "--output", type=Path, required=True, metavar="STORE", help="the folder to write or update")
-    add("--encoder", choices=ENCODER_NAMES, default="siglip", help="default: %(default)s")
+    add("--encoder", choices=ENCODER_NAMES, help=f"default: the store's own, or {DEFAULT_ENCODER}")
     add("--no-grid", dest="grid", action="store_false", help="keep one vector an image, and no spatial grid")
     add(
         "--augment",

@@ -7,7 +7,7 @@ from captioner.cli.dataset_flags import add_dataset_flags, dataset_keywords
 from captioner.cli.flags import add_options, given_options
 from captioner.console import printable
 from captioner.locations import DATA, existing, find_run
-from captioner.options.training import ENCODER_NAMES, Options
+from captioner.options.training import DEFAULT_ENCODER, ENCODER_NAMES, Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     existing_run.add_argument("--overwrite", action="store_true", help="replace the run in RUN")
     add_dataset_flags(parser)
     parser.add_argument("--limit", type=int, metavar="N", help="use only this many of a dataset's photos")
-    parser.add_argument("--encoder", choices=ENCODER_NAMES, help="for a dataset (default: siglip)")
+    parser.add_argument("--encoder", choices=ENCODER_NAMES, help=f"for a dataset; default: {DEFAULT_ENCODER}")
     add_options(parser, Options, "options")
 
 

@@ -1,8 +1,8 @@
-"""The pretrained image encoders. Each has a line here and a module with its `Network`."""
+"""The pretrained image encoders. Each has an entry here and a module with its `Network`."""
 
 from dataclasses import replace
 
-from captioner.encoders.encoder import Encoder, Spec
+from captioner.encoders.encoder import Encoder, Spec, TextSpec
 from captioner.encoders.weights import HubFile
 from captioner.errors import CaptionerError
 
@@ -11,6 +11,12 @@ SIGLIP_PIECES = HubFile(
     "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
     "1e5036bed065526c3c212dfbe288752391797c4bb1a284aa18c9a0b23fcaf8ec",
     "spiece.model",
+)
+SIGLIP2_PIECES = HubFile(
+    "google/siglip2-base-patch16-224",
+    "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    "61a7b147390c64585d6c3543dd6fc636906c9af3865a5548f27f31aee1d4c8e2",
+    "tokenizer.model",
 )
 _SPECS = (
     Spec(
@@ -24,6 +30,20 @@ _SPECS = (
             "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
             companions=(SIGLIP_PIECES,),
         ),
+        text=TextSpec(SIGLIP_PIECES, padding=1),
+    ),
+    Spec(
+        "siglip2",
+        size=224,
+        pooled=768,
+        grid=(49, 768),
+        file=HubFile(
+            SIGLIP2_PIECES.repository,
+            SIGLIP2_PIECES.revision,
+            "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
+            companions=(SIGLIP2_PIECES,),
+        ),
+        text=TextSpec(SIGLIP2_PIECES, padding=0),
     ),
     Spec(
         "resnet50",
@@ -61,6 +81,7 @@ _SPECS = (
 )
 ENCODERS = {spec.name: spec for spec in _SPECS}
 TRUNK = replace(ENCODERS["resnet50"], name="resnet50_trunk", pooled=1024, grid=(196, 1024))  # for fine-tuning
+WITH_TEXT_TOWER = {spec.identity: spec for spec in _SPECS if spec.text}
 
 
 def find_spec(name: str) -> Spec:

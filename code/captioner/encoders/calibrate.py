@@ -14,8 +14,9 @@ from PIL import Image, ImageDraw
 from captioner.console import progress
 from captioner.data.folders import find_images
 from captioner.data.images import ImageSource, load_image
-from captioner.encoders import ENCODERS, load_encoder, siglip_text
+from captioner.encoders import ENCODERS, load_encoder
 from captioner.encoders.runner import Runner
+from captioner.encoders.siglip_text import PROMPT, TextTower
 from captioner.runtime.conversion import convert, traced
 from captioner.runtime.eight_bit import Layer, Range, layers_of
 from captioner.runtime.engine import core, ops, ov
@@ -24,6 +25,8 @@ from captioner.runtime.engine import core, ops, ov
 SENSITIVE = {
     "siglip": {0, 6, *range(73, 78)},  # the patches, the first block's last layer, and the attention pool
     "siglip_text": {0, 1, 2, 5, 72},  # most of the first block, and the head
+    "siglip2": {0, 6, 36, *range(73, 78)},  # likewise, and a layer with a few huge inputs
+    "siglip2_text": {0, 1, 2, 5, 72},
     "resnet50": {0, 1, 2, 3, 4},  # large terms cancel in the stem and the first block
     "inception_v3": {0},  # the pixels
     "vgg16": {0},
@@ -89,8 +92,9 @@ def main() -> None:
         else:
             sentences = args.captions.read_text(encoding="utf-8").splitlines()
             words = [max(sentence.split(), key=len) for sentence in sentences]
-            texts = [*sentences, *words[::4], *map(siglip_text.PROMPT.format, words)]
-            calibrate(siglip_text.runner, list(map(siglip_text.token_ids, texts)))
+            texts = [*sentences, *words[::4], *map(PROMPT.format, words)]
+            tower = TextTower(ENCODERS[name.removesuffix("_text")])
+            calibrate(tower.runner, list(map(tower.embed, texts)))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,13 @@ from captioner.errors import CaptionerError
 from captioner.storage.store import Features
 
 
+class TextSpec(NamedTuple):
+    """How a text tower reads a sentence."""
+
+    pieces: HubFile  # a SentencePiece model
+    padding: int  # the id that fills a sentence up
+
+
 @dataclass(frozen=True)
 class Spec:
     name: str  # also the module that defines its `Network`
@@ -21,6 +28,7 @@ class Spec:
     pooled: int
     grid: tuple[int, int]  # cells, channels
     file: HubFile
+    text: TextSpec | None = None  # if it puts sentences in the space of its pooled vectors too
 
     @property
     def identity(self) -> str:

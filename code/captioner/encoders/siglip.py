@@ -77,19 +77,30 @@ class Tower(keras.layers.Layer):
 
 
 class AttentionPool(keras.layers.Layer):
-    """One learned query reads all patches: (B, T, 768) to (B, 768)."""
+    """One learned query reads all patches: (B, T, 768) to (B, 768).
+
+    No patch need be projected. The query is fixed, so it is multiplied into the keys' weights, and each head
+    projects only its weighted mean of the patches.
+    """
 
     def __init__(self, w: Weights) -> None:
         super().__init__()
-        self.probe = self.add_weight(shape=(1, 1, WIDTH), initializer=given(w["probe"]))
-        weights, biases = (np.split(w[f"attention.in_proj_{name}"], 3) for name in ("weight", "bias"))
-        self.attention = Attention(*zip(weights, biases, strict=True), plain(w / "attention.out_proj"))
+        to_query, to_key, to_value = np.split(w["attention.in_proj_weight"], 3)
+        query_bias, _, value_bias = np.split(w["attention.in_proj_bias"], 3)  # softmax ignores the keys' bias
+        query = (to_query @ w["probe"].ravel() + query_bias).reshape(HEADS, HEAD_WIDTH) * HEAD_WIDTH**-0.5
+        scoring = np.einsum("hd,hdw->hw", query, to_key.reshape(HEADS, HEAD_WIDTH, WIDTH))
+        self.score = dense(scoring, np.zeros(HEADS, np.float32))
+        self.value = dense(to_value, value_bias)
+        self.out = dense(*plain(w / "attention.out_proj"))
         self.feed_forward = feed_forward(w / "layernorm", w / "mlp")
         self.built = True
 
-    def call(self, patches: tf.Tensor) -> tf.Tensor:
-        x = self.attention(tf.convert_to_tensor(self.probe), patches)
-        return (x + self.feed_forward(x))[:, 0]
+    def call(self, patches: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The pooled vector, and the attention weights (B, H, T)."""
+        weights = tf.nn.softmax(tf.transpose(self.score(patches), (0, 2, 1)))
+        own_columns = np.eye(HEADS, dtype=np.float32).repeat(HEAD_WIDTH, axis=1)  # (H, 768)
+        x = self.out(tf.reduce_sum(self.value(weights @ patches) * own_columns, axis=[1], keepdims=True))
+        return (x + self.feed_forward(x))[:, 0], weights
 
 
 class Network(keras.layers.Layer):
@@ -103,21 +114,27 @@ class Network(keras.layers.Layer):
 
     def call(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         x = self.tower(cells(self.patches(scale_pixels(pixels, *SYMMETRIC))))  # (B, 196, 768)
-        grid = tf.nn.avg_pool2d(tf.reshape(x, (-1, 14, 14, WIDTH)), 2, 2, "VALID")  # (B, 7, 7, 768)
-        return {"pooled": self.pool(x), "grid": cells(grid)}
+        pooled, attention = self.pool(x)
+        return {"pooled": pooled, "grid": self.grid(x, attention)}
+
+    def grid(self, patches: tf.Tensor, attention: tf.Tensor) -> tf.Tensor:
+        return means_of_four(patches)
+
+
+def means_of_four(patches: tf.Tensor) -> tf.Tensor:
+    """From 14x14 patches (B, 196, C) to 7x7 cells (B, 49, C)."""
+    return cells(tf.nn.avg_pool2d(tf.reshape(patches, (-1, 14, 14, patches.shape[-1])), 2, 2, "VALID"))
 
 
 class TextNetwork(keras.layers.Layer):
-    """Padded token ids (B, 64) to vectors (B, 768) in the space of the pooled image vectors."""
+    """Embedded tokens (B, 64, 768) to vectors (B, 768) in the space of the pooled image vectors."""
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
         w = weights / "text_model"
-        embeddings = w["embeddings.token_embedding.weight"]
-        self.embeddings = self.add_weight(shape=embeddings.shape, initializer=given(embeddings))
         self.tower = Tower(w, "final_layer_norm")
         self.head = dense(*plain(w / "head"))
         self.built = True
 
-    def call(self, ids: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"pooled": self.head(self.tower(tf.gather(self.embeddings, ids))[:, -1])}
+    def call(self, tokens: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"pooled": self.head(self.tower(tokens)[:, -1])}

@@ -8,7 +8,8 @@ from captioner.errors import CaptionerError
 from captioner.options.declare import check_values, declared, flag, option
 from captioner.options.decoders import DECODERS, DecoderOptions
 
-ENCODER_NAMES = ("siglip", "resnet50", "inception_v3", "vgg16")
+ENCODER_NAMES = ("siglip", "siglip2", "resnet50", "inception_v3", "vgg16")
+DEFAULT_ENCODER = "siglip"  # the shipped model reads it too, so one download serves both
 STOCK_OPTIMIZERS = {"adam": 1e-3, "rmsprop": 1e-3, "sgd": 0.3}  # Keras's own, at these constant rates
 MOST_PASSES = 1000
 OPTIMIZERS = ("shampoo", "adamw", *STOCK_OPTIMIZERS)

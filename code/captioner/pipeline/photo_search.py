@@ -8,8 +8,10 @@ import numpy as np
 from captioner.data.dataset import Photo
 from captioner.data.folders import find_images
 from captioner.data.vectors import unit
-from captioner.encoders.siglip_text import END, SIGLIP, encode_texts, token_ids
+from captioner.encoders import ENCODERS
+from captioner.encoders.siglip_text import END, TextTower
 from captioner.errors import CaptionerError
+from captioner.options.training import DEFAULT_ENCODER
 from captioner.pipeline.prepare import prepare_in_cache
 from captioner.storage.store import Store
 
@@ -21,11 +23,12 @@ class Hit(NamedTuple):
 
 def search_photos(text: str, folder: Path, top: int = 10) -> list[Hit]:
     """The `top` best matches under `folder`, best first."""
-    if token_ids(text)[0] == END:
+    tower = TextTower(ENCODERS[DEFAULT_ENCODER])
+    if tower.token_ids(text)[0] == END:
         raise CaptionerError('The text has no words. Describe a photo, as in "a dog in the snow".')
     store = index_folder(folder)
     photos = store.read(np.arange(len(store.photos))).pooled.astype(np.float32)  # (N, 768)
-    scores = unit(photos) @ unit(encode_texts([text]))[0]
+    scores = unit(photos) @ unit(tower.encode_texts([text]))[0]
     best = np.argsort(-scores, kind="stable")[:top]
     return [Hit(folder / str(store.photos[i].id), float(scores[i])) for i in best]
 
@@ -35,4 +38,4 @@ def index_folder(folder: Path) -> Store:
     photos = [Photo(path, "test", (), str(path.relative_to(folder))) for path in find_images([folder])]
     if not photos:
         raise CaptionerError(f"{folder} holds no images. Give a folder of photos.")
-    return prepare_in_cache(photos, str(folder.resolve()), SIGLIP.name, grid=False)
+    return prepare_in_cache(photos, str(folder.resolve()), DEFAULT_ENCODER, grid=False)

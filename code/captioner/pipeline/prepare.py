@@ -17,9 +17,10 @@ from captioner.data.images import View, is_corrected
 from captioner.encoders import Spec, find_spec, load_encoder
 from captioner.errors import CaptionerError
 from captioner.files import atomic_file, cache_dir, locked
+from captioner.options.training import DEFAULT_ENCODER
 from captioner.runtime.parallel import parallel_map
 from captioner.runtime.source import source_digest
-from captioner.storage.shard import Entry, Manifest, Shard, Version, digest, row_keys
+from captioner.storage.shard import HEADER, Entry, Manifest, Shard, Version, digest, find_shards, row_keys
 from captioner.storage.store import Features, Store, is_in_place
 from captioner.storage.table import FeatureTable
 
@@ -31,7 +32,7 @@ HEAD_BYTES = 16 << 10  # a file's start holds its orientation and its profile
 def prepare(
     photos: list[Photo],
     output: Path,
-    encoder: str = "siglip",
+    encoder: str | None = None,
     grid: bool = True,
     augment: int = 0,
     shard: tuple[int, int] | None = None,
@@ -43,7 +44,7 @@ def prepare(
     Images that cannot be read are reported and left out. The rows that no photo uses any more are
     dropped, unless `limit` says that `photos` are only so many of the dataset's.
     """
-    spec = find_spec(encoder)
+    spec = find_spec(encoder or _encoder_of(output))
     part = Shard(output, *(shard or (1, 1)))
     views = 1 + augment
     with part.claimed(spec.identity, {"pooled": (spec.pooled,), "grid": spec.grid}):
@@ -70,6 +71,12 @@ def prepare(
             except CaptionerError as error:  # such as a full disk; the store itself is whole
                 notice(f"{output} keeps its unused rows for now. {error}")
         return Store([part])
+
+
+def _encoder_of(store: Path) -> str:
+    """The name of the one that the store was begun with."""
+    begun = [shard for shard in find_shards(store) if (shard.folder / HEADER).exists()]
+    return begun[0].encoder().partition(":")[0] if begun else DEFAULT_ENCODER
 
 
 def prepare_in_cache(

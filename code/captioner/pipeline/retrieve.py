@@ -8,7 +8,7 @@ import numpy as np
 
 from captioner.console import progress
 from captioner.data.vectors import unit
-from captioner.encoders import ENCODERS
+from captioner.encoders import WITH_TEXT_TOWER
 from captioner.errors import CaptionerError
 from captioner.metrics.ranks import RECALL_AT
 from captioner.metrics.retrieval import (
@@ -83,7 +83,7 @@ class RetrievalPool:
         self.has_fast_pairs = minds_eye and options.architecture["word_classes"]
         self.shortlist = shortlist if 0 < shortlist < self.count and not self.has_fast_pairs else None
         rebuilds = minds_eye and options.architecture["visual_layer"]
-        siglip = split.corpus.encoder == ENCODERS["siglip"].identity
+        siglip = split.corpus.encoder in WITH_TEXT_TOWER
         offered = {"T": True, "I": rebuilds, "T+I": rebuilds, "text-tower": siglip}
         self.rankings = [name for name in RANKINGS if offered[name]]
 
@@ -107,10 +107,11 @@ class RetrievalPool:
 
     def text_tower(self) -> ProtocolScores:
         """The cosine of SigLIP's own vectors. The decoder plays no part."""
-        from captioner.encoders.siglip_text import encode_texts
+        from captioner.encoders.siglip_text import TextTower
 
+        tower = TextTower(WITH_TEXT_TOWER[str(self.split.corpus.encoder)])
         captions = [text for photo in self.split.photos for text in photo.captions]
-        texts = unit(encode_texts(progress(captions, "Encoding the sentences")))
+        texts = unit(tower.encode_texts(progress(captions, "Encoding the sentences")))
         images = unit(self.split.corpus.features(self.split.images, grid=False)[:, 0].astype(np.float32))
         return {"single": texts @ images.T, "joined": unit(joined(texts, self.owners)) @ images.T}
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from captioner.console import notice
 from captioner.data.course import read_course_pickle
 from captioner.data.dataset import Origin, Photo
 from captioner.data.folders import files_in
@@ -13,13 +14,13 @@ from captioner.encoders import TRUNK
 from captioner.errors import CaptionerError
 from captioner.locations import DATA, existing
 from captioner.options.declare import flag
+from captioner.options.training import DEFAULT_ENCODER
 from captioner.pipeline.prepare import open_store, prepare_in_cache
 from captioner.storage.corpus import Corpus, CourseCorpus, StoreCorpus
 from captioner.storage.run import Run
 from captioner.storage.shard import find_shards
 from captioner.storage.store import is_store
 
-DEFAULT_ENCODER = "siglip"
 PICKLE_SUFFIXES = (".p", ".pkl", ".pickle")
 
 
@@ -34,7 +35,11 @@ def origin_of(
 def open_corpus(
     origin: Origin, encoder: str | None = None, augment: int = 0, for_scoring: bool = False
 ) -> Corpus:
-    """A dataset is prepared on the way, into the cache. `encoder` is a name or an identity."""
+    """A dataset is prepared on the way, into the cache.
+
+    `encoder` is a name that the user chose, or the identity that a model needs. For the latter, a store of
+    other features stands for its photos.
+    """
     path = existing(Path(origin.path), DATA)
     name = encoder.partition(":")[0] if encoder else None
 
@@ -49,12 +54,15 @@ def open_corpus(
     if needless := [flag(name) for name in ("images", "limit", *origin.choices) if getattr(origin, name)]:
         raise CaptionerError(f"{path} holds features already. Leave out {' and '.join(needless)}.")
     corpus = StoreCorpus(open_store(path)) if is_store(path) else CourseCorpus(read_course_pickle(path), path)
-    if name == TRUNK.name:
-        existing(corpus.photos[0].path, "the dataset itself, since a fine-tuned encoder reads the photos")
-        return prepared(corpus.photos, name)
-    if name and (corpus.encoder or "").partition(":")[0] != name:
+    if name in (None, (corpus.encoder or "").partition(":")[0]):
+        return corpus
+    is_needed = encoder != name and (is_store(path) or name == TRUNK.name)
+    if not (is_needed and corpus.photos[0].path.exists()):
         raise _other_encoder(corpus, encoder)
-    return corpus
+    notice(f"{path} holds features of {corpus.encoder}, so those of {name} come from its photos.")
+    encoded = prepared(corpus.photos, str(name))
+    encoded.limit = corpus.limit
+    return encoded
 
 
 def corpus_of(run: Run, origin: Origin | None = None) -> Corpus:
@@ -108,5 +116,5 @@ def _other_encoder(corpus: Corpus, wanted: str | None) -> CaptionerError:
     unknown = "an unnamed encoder"
     return CaptionerError(
         f"{corpus.path} holds features of {corpus.encoder or unknown}, but those of {wanted or unknown} "
-        "are needed. Use data from the same encoder."
+        "are needed. Use data from the same encoder, or the dataset with its photos."
     )

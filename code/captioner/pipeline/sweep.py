@@ -17,10 +17,10 @@ from captioner.data.dataset import SPLITS, Origin
 from captioner.encoders import ENCODERS
 from captioner.errors import CaptionerError
 from captioner.files import atomic_file, check_writable
-from captioner.options.training import Options
+from captioner.options.training import DEFAULT_ENCODER, Options
 from captioner.pipeline.assessment import Assessment
 from captioner.pipeline.evaluate import Split
-from captioner.pipeline.sources import DEFAULT_ENCODER, files_of, open_corpus, origin_of
+from captioner.pipeline.sources import files_of, open_corpus, origin_of
 from captioner.pipeline.study import Study, Trial, blaming
 from captioner.pipeline.train import train
 from captioner.runtime.source import source_digest

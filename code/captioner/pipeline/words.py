@@ -9,7 +9,8 @@ import numpy as np
 from captioner.console import notice
 from captioner.data.tokenizers import SPECIALS, Tokenizer
 from captioner.data.vectors import Vectors, Words, principal_components, read_vectors, train_vectors
-from captioner.encoders.siglip_text import encode_words
+from captioner.encoders import WITH_TEXT_TOWER
+from captioner.encoders.siglip_text import TextTower
 from captioner.errors import CaptionerError
 from captioner.options.declare import flag
 from captioner.storage.corpus import Corpus
@@ -23,24 +24,27 @@ def starting_words(run: Run, corpus: Corpus, given: Mapping[str, Any], parent: R
     if not options.word_hints:
         return Words(vectors, {})
     tokens = range(parent.vocab_size if parent else 0, run.vocab_size)
-    meanings = _meanings(run.tokenizer, tokens)
+    tower = TextTower(WITH_TEXT_TOWER[str(run.encoder)])
+    meanings = _meanings(tower, run.tokenizer, tokens)
     if not (vectors or parent):
         real = {token: meanings[token] for token in tokens[len(SPECIALS) :]}
         vectors = principal_components(real, options.decoder.hidden_size, options.seed)
     new_nouns = [] if parent else [noun.name.lower() for noun in run.tokenizer.nouns]
-    return Words(vectors, meanings, encode_words(new_nouns) if new_nouns else None)
+    return Words(vectors, meanings, tower.encode_words(new_nouns) if new_nouns else None)
 
 
-def shipped_meanings() -> dict[str, np.ndarray]:
+def shipped_meanings(encoder: str) -> dict[str, np.ndarray]:
     shipped = Run.open("shipped")
+    if shipped.encoder != encoder:
+        return {}
     return dict(zip(shipped.tokenizer.pieces, shipped.weights["hints.meanings"], strict=True))
 
 
-def _meanings(tokenizer: Tokenizer, tokens: range) -> Vectors:
+def _meanings(tower: TextTower, tokenizer: Tokenizer, tokens: range) -> Vectors:
     """The shipped model carries the meanings of its words, so the text tower encodes only the others."""
-    known = shipped_meanings()
+    known = shipped_meanings(tower.spec.identity)
     if others := [tokenizer.pieces[token] for token in tokens if tokenizer.pieces[token] not in known]:
-        known |= zip(others, encode_words(others), strict=True)
+        known |= zip(others, tower.encode_words(others), strict=True)
     return {token: known[tokenizer.pieces[token]].astype(np.float32) for token in tokens}
 
 

@@ -17,11 +17,6 @@ class MixedCorpus(Corpus):
         for part in parts:
             if part.tokenizer:
                 raise CaptionerError(f"{part.path} has a vocabulary of its own. Train on a data.p alone.")
-            if part.encoder != first.encoder:
-                raise CaptionerError(
-                    f"{first.path} holds features of {first.encoder}, and {part.path} those of "
-                    f"{part.encoder}. Prepare both with one --encoder."
-                )
         self.parts = parts
         self.path, self.encoder = first.path, first.encoder
         self.has_grid, self.views = all(part.has_grid for part in parts), min(part.views for part in parts)

@@ -9,7 +9,7 @@ import psutil
 
 from captioner.data.text import split_words
 from captioner.data.tokenizers import Tokenizer
-from captioner.encoders import ENCODERS
+from captioner.encoders import WITH_TEXT_TOWER
 from captioner.errors import CaptionerError
 from captioner.options.declare import declared, flag, is_valid
 from captioner.options.decoders import DECODERS
@@ -95,7 +95,7 @@ def _suiting(corpus: Corpus, given: Mapping[str, Any], usual: Mapping[str, Any])
     if corpus.tokenizer:
         recipe["tokenizer"] = "course"
     whole_words = given.get("tokenizer", recipe.get("tokenizer", "words")) == "words"
-    if not (whole_words and corpus.encoder == ENCODERS["siglip"].identity):
+    if not (whole_words and corpus.encoder in WITH_TEXT_TOWER):
         if given.get("word_hints"):
             raise CaptionerError("--word-hints needs SigLIP's features and --tokenizer words. Leave it out.")
         if given.get("type", Options.type) == "transformer":
