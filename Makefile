@@ -1,4 +1,7 @@
-PYTHON ?= python3
+# TensorFlow has no wheel for Python 3.15 yet, so take the newest Python that it has one for.
+SUPPORTED := $(foreach minor,14 13 12 11,python3.$(minor))
+FOUND = $(firstword $(foreach python,$(SUPPORTED),$(shell $(python) -c 'print("$(python)")' 2>/dev/null)))
+PYTHON ?= $(or $(FOUND),$(error TensorFlow needs Python 3.11 to 3.14. Install 3.14, or name one with PYTHON=))
 VENV ?= .venv
 BIN := $(VENV)/bin
 DATA ?= data
@@ -19,7 +22,7 @@ run: install
 install: $(VENV)/installed
 
 $(VENV)/installed: requirements.txt pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+	$(if $(wildcard $(BIN)/pip),,$(PYTHON) -m venv $(VENV))
 	grep -v '^-e' requirements.txt >$(VENV)/constraints.txt
 	$(BIN)/python -m pip install --quiet -c $(VENV)/constraints.txt -e .
 	touch $@
