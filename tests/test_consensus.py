@@ -1,4 +1,4 @@
-"""Consensus decoding, against CIDEr-D worked out one pair of captions at a time."""
+"""Consensus decoding, against CIDEr-D worked out in full."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from alphabet import ids, language, saying, spell
 from captioner.decoding import decode
 from captioner.decoding.consensus import agreement
+from captioner.decoding.sampling import Chances
+from captioner.decoding.search import NONE
 from captioner.metrics.cider import cider_d
 from captioner.options.decoding import DecodeOptions
 
@@ -20,24 +22,30 @@ def best(model, method, **options):
     return spell(first.tokens)
 
 
+def drawn_for_certain(samples):
+    """The chances of samples that could not have gone any other way."""
+    padded = [(NONE,) * 3 + sample for sample in samples]
+    windows = np.array([own[end - 4 : end] for own in padded for end in range(4, len(own) + 1)])
+    return [Chances(np.zeros(len(windows), int), windows, np.full(len(windows), 1 / len(samples)))]
+
+
 @settings(derandomize=True, database=None, deadline=None, max_examples=25)
-@given(captions, captions)
-def test_agreement_is_the_mean_over_the_other_samples(samples, beam):
-    candidates = list(dict.fromkeys(beam + samples))
-    (scores,) = agreement([candidates], [samples], [beam], WORDS.frequencies)
-    for candidate, score in zip(candidates, scores, strict=True):
-        others = list(samples)
-        if candidate not in beam:
-            others.remove(candidate)
-        pairs = [cider_d([[candidate]], [[other]], WORDS.frequencies)[0][0] for other in others]
-        assert score == pytest.approx(np.mean(pairs or [0]), abs=1e-5)
+@given(captions, st.permutations("abcd"), st.integers(1, 4))
+def test_agreement_with_a_model_that_says_one_thing_is_its_cider(candidates, letters, length):
+    samples = [ids(letters[:length])] * 3
+    (scores,) = agreement([candidates], [samples], drawn_for_certain(samples), WORDS.frequencies)
+    assert scores == pytest.approx(cider_d([candidates], [samples], WORDS.frequencies)[0])
 
 
-def test_a_lone_sample_cannot_elect_itself():
-    samples = [ids("efgh"), ids("ab"), ids("cd")]
-    ((lone, shared),) = agreement([[ids("efgh"), ids("abcd")]], [samples], [[ids("abcd")]], WORDS.frequencies)
-    assert lone == pytest.approx(0, abs=1e-6)
-    assert shared > 0.5
+def test_agreement_is_the_mean_over_all_that_the_model_says_even_from_two_samples():
+    odds = {"abcd": 4, "abce": 3, "abcf": 2, "abcg": 1}
+    words = language(training=("h", "hh"))  # so all four weigh the same
+    options = DecodeOptions(samples=2, consensus_temperature=1)
+    (found,) = decode(saying(odds), np.array([0]), words, options, [0])
+    everything = [ids(text) for text, count in odds.items() for _ in range(count)]
+    (expected,) = cider_d([list(map(ids, odds))], [everything], words.frequencies)
+    assert [spell(candidate.tokens) for candidate in found] == list(odds)
+    assert [candidate.score for candidate in found] == pytest.approx(expected, abs=1e-5)
 
 
 def test_consensus_prefers_the_typical_caption_to_the_likeliest():

@@ -22,6 +22,11 @@ PLAIN = language()
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=25)
 
 
+def first_step(log_probs):
+    rows = len(log_probs)
+    return Step(np.arange(rows), np.zeros((rows, 0), int), log_probs, log_probs.argmax(1), np.zeros(rows))
+
+
 def ranked(model, method, images=(0,), words=PLAIN, **options):
     found = decode(model, np.array(images), words, DecodeOptions(decode=method, **options), images)
     return [[(spell(candidate.tokens), candidate.score) for candidate in own] for own in found]
@@ -161,7 +166,7 @@ def test_draws_follow_the_distribution(options, expected):
     log_probs = np.full((1, 150), -np.inf, np.float32)
     log_probs[0, tokens] = np.log([0.4, 0.3, 0.2, 0.1])
     sampler = Sampler([np.random.default_rng(0)], draws, *options)
-    _, drawn = sampler.choose(Step(0, log_probs, log_probs.argmax(1), np.zeros(1)), np.zeros((1, draws), int))
+    _, drawn = sampler.choose(first_step(log_probs), np.zeros((1, draws), int))
     counts = np.bincount(drawn[0], minlength=150)[tokens]
     assert counts.sum() == draws
     assert counts / draws == pytest.approx(np.divide(expected, sum(expected)), abs=0.012)
@@ -174,7 +179,7 @@ def test_a_few_stratified_draws_mirror_the_likely_tokens(options, expected):
     log_probs = np.log([[0.3996, 0.3, 0.0004, 0.2, 0.1]] * 2)
     rows = np.repeat([[0], [1]], 30, axis=1)
     sampler = StratifiedSampler([np.random.default_rng(seed) for seed in (0, 1)], 30, *options)
-    _, drawn = sampler.choose(Step(0, log_probs, log_probs.argmax(1), np.zeros(2)), rows)
+    _, drawn = sampler.choose(first_step(log_probs), rows)
     for own in drawn:
         assert np.bincount(own, minlength=5)[[0, 1, 3, 4]] == pytest.approx(expected, abs=1)
         assert 2 not in own

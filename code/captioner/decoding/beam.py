@@ -18,7 +18,7 @@ class Beam:
 
         That reads each row about twice and sorts nothing.
         """
-        if step.position == 0:
+        if not step.words.size:
             rows = rows[:, :1]  # they are all the same empty prefix
         offers = step.best[rows]  # (B, K)
         scores = np.where(rows == NONE, -np.inf, step.totals[rows] + step.log_probs[rows, offers])

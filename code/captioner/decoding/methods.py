@@ -9,7 +9,7 @@ from captioner.decoding.beam import Beam
 from captioner.decoding.consensus import Caption, agreement
 from captioner.decoding.language import Language
 from captioner.decoding.rules import CaptionRules, Rules
-from captioner.decoding.sampling import Sampler, StratifiedSampler
+from captioner.decoding.sampling import Chances, Sampler, StratifiedSampler
 from captioner.decoding.search import Path, Strategy, search
 from captioner.decoding.stepper import Extras, Stepper
 from captioner.decoding.tree import Tree
@@ -56,7 +56,7 @@ def decode(
             beams, samples = run(beam(options.beam_size), votes)
             pools = [_ranked(a + b, language, _confidence) for a, b in zip(beams, samples, strict=True)]
             pools = [pool[: options.beam_size + FURTHER_CANDIDATES] for pool in pools]
-            return _by_consensus(pools, beams, samples, language)
+            return _by_consensus(pools, samples, votes.chances, language)
         case "minds-eye":
             lengths = _draw_lengths(language.lengths, options.max_length, generators)
             (found,) = run(sampler(MINDS_EYE_SAMPLES, options.temperature), lengths=lengths)
@@ -137,12 +137,12 @@ def _confidence(path: Path) -> float:
 
 
 def _by_consensus(
-    pools: list[list[Candidate]], beams: list[list[Path]], samples: list[list[Path]], language: Language
+    pools: list[list[Candidate]], samples: list[list[Path]], chances: list[Chances], language: Language
 ) -> list[list[Candidate]]:
     """Rank the pools again, by agreement with the samples. Ties keep their order."""
     captions = [[candidate.tokens for candidate in pool] for pool in pools]
-    drawn, searched = ([[_words(p, language) for p in paths] for paths in each] for each in (samples, beams))
-    scores = agreement(captions, drawn, searched, language.frequencies)
+    drawn = [[_words(path, language) for path in paths] for paths in samples]
+    scores = agreement(captions, drawn, chances, language.frequencies)
     return [
         _best_first(
             [one._replace(score=round(float(score), 6)) for one, score in zip(pool, own, strict=True)]

@@ -1,13 +1,23 @@
 """Random sampling with temperature, top-k and top-p."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from captioner.decoding.search import NONE, Step
+from captioner.metrics.ngrams import ORDERS
 
 BLOCK = 64  # a draw picks a block of this many tokens, then a token in it: no running sum over them all
 UNLIKELY = 0.01  # of the likeliest token's probability, after temperature
+
+
+class Chances(NamedTuple):
+    """The N ways in which the samples might have gone on at one step."""
+
+    images: np.ndarray  # (N,)
+    windows: np.ndarray  # (N, ORDERS): the token, after those before it. `NONE` stands before a caption
+    shares: np.ndarray  # (N,) of the image's samples, how many would go this way on average
 
 
 class Sampler:
@@ -61,6 +71,10 @@ class StratifiedSampler(Sampler):
     out (min-p sampling): no two captions would agree on one, and the work then hardly grows with V.
     """
 
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.chances: list[Chances] = []  # of each step so far
+
     def _draw(self, step: Step, rows: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         # Quantiles rise with a hypothesis's place, so those that share a prefix stay adjacent.
         distinct, first, shared, counts = np.unique(
@@ -68,7 +82,18 @@ class StratifiedSampler(Sampler):
         )
         quantiles = (np.arange(len(rows)) - first[shared] + uniforms[first[shared], 0]) / counts[shared]
         tokens, gaps = _likely_tokens(step, distinct, np.log(UNLIKELY) / self._sharpness)
-        return tokens[shared, _pick(self._weights(gaps)[shared], quantiles)]
+        weights = self._weights(gaps)
+        shares = weights / weights.sum(1, keepdims=True) * counts[:, None] / self.shape[1]
+        self.chances.append(_chances(step, distinct, tokens, shares))
+        return tokens[shared, _pick(weights[shared], quantiles)]
+
+
+def _chances(step: Step, rows: np.ndarray, tokens: np.ndarray, shares: np.ndarray) -> Chances:
+    """`tokens` and `shares` have a line for each of `rows`."""
+    lines, columns = np.nonzero(shares)
+    prefixes = np.column_stack([np.full((len(rows), ORDERS), NONE), step.words[rows]])
+    windows = np.column_stack([prefixes[lines, 1 - ORDERS :], tokens[lines, columns]])
+    return Chances(step.images[rows[lines]], windows, shares[lines, columns])
 
 
 def _likely_tokens(step: Step, rows: np.ndarray, widest_gap: float) -> tuple[np.ndarray, np.ndarray]:

@@ -29,7 +29,8 @@ class Path(NamedTuple):
 class Step(NamedTuple):
     """What may follow each of the R prefixes."""
 
-    position: int
+    images: np.ndarray  # (R,)
+    words: np.ndarray  # (R, T) the prefixes
     log_probs: np.ndarray  # (R, V), minus infinity where the rules forbid
     best: np.ndarray  # (R,) the likeliest token
     totals: np.ndarray  # (R,) the log-probability of the prefix itself
@@ -62,7 +63,7 @@ def search(
     for position in range(rules.max_length):
         log_probs, extras = tree.predict()
         rules.apply(log_probs, tree.words, tree.images)
-        step = Step(position, log_probs, _likeliest(log_probs, end), totals)
+        step = Step(tree.images, tree.words, log_probs, _likeliest(log_probs, end), totals)
         choices = [strategy.choose(step, rows[:, owners == i]) for i, strategy in enumerate(strategies)]
         parents, tokens = np.concatenate(choices, axis=2)  # (B, N)
 

@@ -66,6 +66,18 @@ def cider_d(candidates: Captions, references: Captions, frequencies: DocumentFre
     return per_image
 
 
+def tf_idf(ngrams: Ngrams, frequencies: DocumentFrequencies) -> tuple[np.ndarray, np.ndarray]:
+    """Each entry's weight, and the norms (sentences, ORDERS) of the vectors. A zero vector's is 1."""
+    idf = frequencies.idf(ngrams.hashes)[ngrams.gram]  # (entries,)
+    vector = ngrams.sentence * ORDERS + ngrams.order  # (entries,)
+    norms = np.sqrt(np.bincount(vector, ngrams.count * idf**2, len(ngrams.length) * ORDERS))
+    return idf, np.where(norms > 0, norms, 1).reshape(-1, ORDERS)
+
+
+def length_penalty(differences: np.ndarray) -> np.ndarray:
+    return np.exp(-(differences**2) / (2 * LENGTH_SIGMA**2))
+
+
 def _scores(ngrams: Ngrams, frequencies: DocumentFrequencies) -> np.ndarray:
     """The clipped cosine of TF-IDF vectors, times a length penalty, averaged over orders and references.
 
@@ -73,10 +85,8 @@ def _scores(ngrams: Ngrams, frequencies: DocumentFrequencies) -> np.ndarray:
     and no pair of sentences is ever formed.
     """
     sentences, is_candidate = len(ngrams.length), ngrams.part == 0
-    idf = frequencies.idf(ngrams.hashes)[ngrams.gram]  # (entries,)
-    vector = ngrams.sentence * ORDERS + ngrams.order  # (entries,)
-    norm = np.sqrt(np.bincount(vector, ngrams.count * idf**2))
-    weight = idf / np.where(norm > 0, norm, 1)[vector]  # (entries,)
+    idf, norms = tf_idf(ngrams, frequencies)
+    weight = idf / norms[ngrams.sentence, ngrams.order]  # (entries,)
 
     ours, theirs = ngrams.shared()
     features, row = np.unique(ngrams.feature[ours], return_inverse=True)
@@ -86,7 +96,7 @@ def _scores(ngrams: Ngrams, frequencies: DocumentFrequencies) -> np.ndarray:
     cell = row_of[ngrams.feature[theirs]] * len(lengths) + column[ngrams.sentence[theirs]]
     by_length = np.bincount(cell, weight[theirs] * ngrams.count[theirs], len(features) * len(lengths))
 
-    penalty = np.exp(-((lengths[:, None] - lengths) ** 2) / (2 * LENGTH_SIGMA**2))  # (lengths, lengths)
+    penalty = length_penalty(lengths[:, None] - lengths)  # (lengths, lengths)
     # einsum stays on this thread: a BLAS pool would go on spinning beside the model's own threads.
     offered = np.einsum("fr,cr->fc", by_length.reshape(len(features), len(lengths)), penalty)
     candidate = ngrams.sentence[ours]

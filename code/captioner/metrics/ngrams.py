@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 
 ORDERS = 4
+SEED = np.uint64(0x9E3779B97F4A7C15)  # of every hash
 IMAGES_AT_ONCE = 64  # keeps the arrays in the processor's cache, and memory flat
 
 Captions = Sequence[Sequence[Sequence[int]]]  # for each image, the token ids of each of its captions
@@ -58,10 +59,18 @@ def scramble(state: np.ndarray) -> np.ndarray:
     return state ^ state >> 29
 
 
+def hash_each(grams: np.ndarray) -> np.ndarray:
+    """For the n-grams (N, n), their hashes in `Ngrams`."""
+    state = np.full(len(grams), SEED)
+    for tokens in grams.T:
+        state = scramble(state + tokens.astype(np.uint64))
+    return state.view(np.int64) * ORDERS + (grams.shape[1] - 1)
+
+
 def _hash(tokens: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A 64-bit hash of each n-gram, whose remainder is its order, and the sentence that it is in."""
     sentence = np.repeat(np.arange(len(lengths)), lengths)
-    state = np.full(len(tokens), 0x9E3779B97F4A7C15, np.uint64)
+    state = np.full(len(tokens), SEED)
     hashes, owners = [], []
     for order in range(ORDERS):
         last = tokens[order:].view(np.uint64)
