@@ -87,8 +87,8 @@ def test_a_store_holds_its_photos_wherever_it_is_moved(photos, output, tmp_path)
 
 
 def test_a_store_keeps_its_encoder_unless_another_is_named(photos, output):
-    prepare(photos[:3], output, "resnet50")
-    assert prepare(photos, output).encoder.startswith("resnet50:")
+    prepare(photos[:3], output, "siglip2")
+    assert prepare(photos, output).encoder.startswith("siglip2:")
 
 
 def test_the_fingerprint_follows_content_and_not_location(photos, output, tmp_path):
@@ -407,7 +407,7 @@ def test_the_prepare_command(photos, output, capsys):
         photo.path.with_suffix(".txt").write_text("a dog")
     command = ["prepare", str(photos[0].path.parent), "-o", str(output)]
     assert main([*command, "--no-grid", "--augment", "2"]) == 0
-    assert capsys.readouterr().out.startswith("7 photos")
+    assert "holds 7 photos" in capsys.readouterr().out
     assert (Store.open(output).views, Store.open(output).has_grid) == (3, False)
     with pytest.raises(SystemExit):
         main([*command, "--shard", "0/2"])
@@ -417,8 +417,8 @@ def test_the_prepare_command(photos, output, capsys):
 def test_search_ranks_by_cosine_and_keeps_its_index_current(photos, tmp_path, calls, monkeypatch, capsys):
     query = load_image(photos[4].path, 224).reshape(1, -1)[:, :768].astype(np.float32)
     monkeypatch.setenv("CAPTIONER_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(photo_search, "encode_texts", lambda texts: query)
-    monkeypatch.setattr(photo_search, "token_ids", lambda text: [7])
+    monkeypatch.setattr(photo_search.TextTower, "encode_texts", lambda _, texts: query)
+    monkeypatch.setattr(photo_search.TextTower, "token_ids", lambda _, text: [7])
 
     def search():
         calls.clear()

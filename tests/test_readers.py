@@ -388,7 +388,7 @@ def test_the_flags_settle_what_is_unclear(tmp_path, capsys):
     assert (photo.id, photo.captions, photo.split) == ("b.jpg", ("Ein Café", "Alles gut"), "test")
     assert capsys.readouterr().err == (
         f"Read x.csv in {tmp_path} (photos in 'Rechts', captions in 'Befund' and 'Fazit'): "
-        "1 photos, 2 captions; 0 train, 0 val, 1 test, split by 'Teil'.\n"
+        "1 photo, 2 captions; 0 train, 0 val, 1 test, split by 'Teil'.\n"
     )
     for wrong, message in [
         ({"caption_column": "Text"}, "no 'Text'. Its columns are 'Links'"),

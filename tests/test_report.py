@@ -81,7 +81,9 @@ def test_the_report_names_its_data_its_terms_and_only_the_settings_that_were_use
     assert "<dt>--decode</dt><dd>beam</dd>" in page and "<dt>--beam-size</dt><dd>5</dd>" in page
     for unused in ("--samples", "--top-p", "--vocab-size", "--self-critical-lr", "--freeze-vectors"):
         assert f"<dt>{unused}</dt>" not in page
-    assert "T ranks by" in page and "With joined ones" in page and "Bright yellow marks" in page
+    assert "T ranks by" in page and "With joined ones" in page
+    figures = map(base64.b64decode, re.findall(r'data:image/svg\+xml;base64,(.*?)"', page))
+    assert any(b"Bright yellow marks" in figure for figure in figures)
 
 
 def test_a_limit_and_the_photos_left_out_are_named(rnn_run):

@@ -77,7 +77,7 @@ def test_results_in_any_encoding(results, encoding):
     [
         ("", "line 1: not valid JSON"),
         ('[\n{"image_id": 1 "caption": "a"}]', "line 2: not valid JSON"),
-        ("[" * 5000, "nesting"),
+        ("[" * 10**6, "nesting"),
         ("[]", "holds no results"),
         ('{"annotations": []}', "results first and references second"),
         ('["a dog"]', "entry 1 is not an object"),

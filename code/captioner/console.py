@@ -13,6 +13,10 @@ T = TypeVar("T")
 SECONDS_BETWEEN_LOG_LINES = 10
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def printable(text: object) -> str:
     """One line that a terminal shows as it is: control characters are spelled out."""
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in str(text))

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from captioner.cli.dataset_flags import add_dataset_flags, dataset_keywords
-from captioner.console import printable
+from captioner.console import counted, printable
 from captioner.errors import CaptionerError
 from captioner.options.training import DEFAULT_ENCODER, ENCODER_NAMES
 
@@ -48,5 +48,5 @@ def run(args: argparse.Namespace) -> None:
     store = prepare(photos, args.output, args.encoder, args.grid, args.augment, args.shard, limit=args.limit)
     counts = Counter(photo.split for photo in store.photos)
     splits = ", ".join(f"{counts[split]} {split}" for split in SPLITS)
-    part = "shard {}/{} of ".format(*args.shard) if args.shard else ""
-    print(printable(f"{len(store.photos)} photos ({splits}) are in {part}{args.output}."))
+    part = "Shard {}/{} of ".format(*args.shard) if args.shard else ""
+    print(printable(f"{part}{args.output} holds {counted(len(store.photos), 'photo')} ({splits})."))

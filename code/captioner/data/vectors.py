@@ -123,5 +123,7 @@ def _gensim() -> ModuleType:
     try:
         import gensim
     except ImportError:
-        raise CaptionerError('This needs gensim. In the clone, run: pip install ".[vectors]"') from None
+        raise CaptionerError(
+            'This needs gensim, which has no wheel for Python 3.14. Under 3.13, run: pip install ".[vectors]"'
+        ) from None
     return gensim

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from captioner.console import notice
+from captioner.console import counted, notice
 from captioner.course.layers import Averages
 from captioner.data.mixture import Mixture
 from captioner.data.vectors import Words, principal_components, with_vectors
@@ -109,7 +109,8 @@ class Trainer:
         run = self.run
         notice(
             f"Training the {run.options.type} decoder, of {run.parameters:,} parameters, on "
-            f"{self.examples.caption_count:,} captions of {len(self.examples.captions):,} images, "
+            f"{counted(self.examples.caption_count, 'caption')} "
+            f"of {counted(len(self.examples.captions), 'image')}, "
             + (f"{sum(map(len, self.text_ids)):,} captions without photos, " if self.text_ids else "")
             + f"with {run.vocab_size:,} tokens."
         )

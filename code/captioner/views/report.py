@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from captioner.console import counted
 from captioner.files import atomic_file
 from captioner.metrics import NAMES
 from captioner.pipeline.assessment import Assessment
@@ -137,7 +138,7 @@ def _examples(one: Assessment) -> BestAndWorst:
     best, worst = order[:count], order[count:][::-1][:count]
     note = f"From {one.name}, ranked by {NAMES[metric]}"
     if len(order) < len(result.photos):
-        note += f" among the {summary.counted(len(order), 'test image')} with a photo at hand"
+        note += f" among the {counted(len(order), 'test image')} with a photo at hand"
     return BestAndWorst(f"{note}.", list(map(card, best)), list(map(card, worst)))
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from captioner.console import counted
 from captioner.data.dataset import SPLITS, Origin, Photo
 from captioner.data.demo import COLOURS, THINGS
 from captioner.metrics import NAMES, paired_bootstrap
@@ -139,10 +140,6 @@ def grouped(facts: Mapping[str, Facts]) -> list[tuple[str, Facts]]:
     groups = [("All runs", shared)]
     groups += [(name, {key: own[key] for key in own if key not in shared}) for name, own in facts.items()]
     return [(heading, own) for heading, own in groups if own]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _is_demo_scene(photo: Photo) -> bool:

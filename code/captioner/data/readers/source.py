@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from captioner.console import counted
 from captioner.data.dataset import Choices, Photo
 from captioner.data.folders import absolute
 from captioner.data.names import file_name, without_suffix
@@ -54,7 +55,8 @@ class Source:
             details.append(f"passing over {first_few(reading.passed_over)}")
         what = f"{reading.label} in {self.path}" if self.path.is_dir() else str(self.path)
         how = f" ({', '.join(details)})" if details else ""
-        return f"Read {what}{how}: {len(captions):,} photos, {sum(map(len, captions)):,} captions"
+        sizes = f"{counted(len(captions), 'photo')}, {counted(sum(map(len, captions)), 'caption')}"
+        return f"Read {what}{how}: {sizes}"
 
     def references(self) -> dict[int | str, list[str]]:
         return {record.id: record.captions for record in self._records()}
