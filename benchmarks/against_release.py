@@ -20,7 +20,6 @@ from unittest import mock
 
 from captioner.data.dataset import Photo
 from captioner.data.readers import read_dataset
-from captioner.encoders import ENCODERS
 from captioner.metrics import score
 from harness import ROOT, Timing, arguments, phone_photos, print_table, time_call, time_process
 
@@ -30,6 +29,7 @@ from serving import post, served
 PEERS = Path(__file__).with_name("peers.py")
 WARM_PHOTOS = 17  # a peer's batch, and one to time
 CLIENTS = 4
+IN_EVERY_RELEASE = ["siglip", "resnet50", "inception_v3", "vgg16"]
 API = """
 import sys, time, captioner
 model, paths = captioner.Captioner.load(sys.argv[1]), sys.argv[2:]
@@ -200,7 +200,7 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--release", type=Path, required=True, help="a checkout of the earlier release")
     parser.add_argument("--rows", nargs="+", choices=every_row, default=every_row)
-    parser.add_argument("--encoders", nargs="+", choices=list(ENCODERS), default=list(ENCODERS))
+    parser.add_argument("--encoders", nargs="+", choices=IN_EVERY_RELEASE, default=IN_EVERY_RELEASE)
     parser.add_argument("--model", default="shipped")
     parser.add_argument("--release-model", default="shipped")
     parser.add_argument("--split", default="test", help="where the photos are taken from")

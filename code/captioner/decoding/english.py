@@ -4,14 +4,13 @@ Spelling gives the rule, and the captions give its exceptions, such as "an hour"
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from captioner.data.tokenizers import WORD_START, SentencePieceTokenizer, Tokenizer
 from captioner.metrics.cider import DocumentFrequencies
-from captioner.metrics.ngrams import Ngrams
+from captioner.metrics.ngrams import hash_each
 
 ONLY_ENGLISH = ("the", "and", "with")
 ENGLISH_SHARE = 0.2  # of the training photos that have those words, summed over the three
@@ -48,7 +47,7 @@ def english_of(tokenizer: Tokenizer, frequencies: DocumentFrequencies) -> Englis
     tokens = np.arange(len(words))
 
     def photos_with(*phrase: int | np.ndarray) -> np.ndarray:
-        return _photos_with(np.column_stack(np.broadcast_arrays(*phrase)).tolist(), frequencies)
+        return frequencies.images_with(hash_each(np.column_stack(np.broadcast_arrays(*phrase))))
 
     uses = photos_with(tokens)
     if sum(uses[ids[word]] for word in ONLY_ENGLISH if word in ids) < ENGLISH_SHARE * frequencies.images:
@@ -72,22 +71,11 @@ def english_of(tokenizer: Tokenizer, frequencies: DocumentFrequencies) -> Englis
     )
 
 
-def _photos_with(phrases: Sequence[Sequence[int]], frequencies: DocumentFrequencies) -> np.ndarray:
-    """How many training photos have each phrase. All are of one length, and a count of 1 comes out as 0."""
-    ngrams = Ngrams([phrases])
-    whole = ngrams.order == len(phrases[0]) - 1
-    counts = np.zeros(len(phrases))
-    counts[ngrams.sentence[whole]] = frequencies.images / np.exp(
-        frequencies.idf(ngrams.hashes[ngrams.gram[whole]])
-    )
-    return np.where(counts > 1.5, counts.round(), 0)
-
-
 def _numbers(ids: dict[str, int], size: int) -> tuple[np.ndarray, np.ndarray]:
     """Each token's singular and plural, for the regular nouns."""
     singular, plural = np.arange(size), np.arange(size)
     for word, token in ids.items():
-        forms = (word + "s", word + "es", re.sub("y$", "ies", word))
+        forms = (word + "s", word + "es", word[:-1] + "ies" if word.endswith("y") else word)
         found = next((ids[form] for form in forms if form != word and form in ids), None)
         if found is not None and len(word) >= SHORTEST_SINGULAR:
             singular[found], plural[token] = token, found

@@ -47,12 +47,15 @@ class DocumentFrequencies:
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         return cls(arrays["hashes"], arrays["counts"], arrays["images"].item())
 
+    def images_with(self, hashes: np.ndarray) -> np.ndarray:
+        """How many images have each n-gram. A count of 1 has been forgotten, and comes out as 0."""
+        if not len(self.hashes):
+            return np.zeros(len(hashes))
+        place = np.searchsorted(self.hashes[:-1], hashes)
+        return np.where(self.hashes[place] == hashes, self.counts[place], 0).astype(float)
+
     def idf(self, hashes: np.ndarray) -> np.ndarray:
-        counts = np.ones(len(hashes))
-        if len(self.hashes):
-            place = np.searchsorted(self.hashes[:-1], hashes)
-            counts = np.where(self.hashes[place] == hashes, self.counts[place], counts)
-        return np.log(max(self.images, 1) / counts)
+        return np.log(max(self.images, 1) / np.maximum(self.images_with(hashes), 1))
 
 
 def cider_d(candidates: Captions, references: Captions, frequencies: DocumentFrequencies) -> list[np.ndarray]:

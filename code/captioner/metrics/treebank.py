@@ -15,8 +15,8 @@ _ABBREVIATIONS = (
     "mr|mrs|ms|dr|prof|jr|sr|st|mt|ft|ave|blvd|rd|sq|etc|vs|inc|co|corp|ltd|bros|dept|gen|col|lt|sgt|capt|gov"
     "|rev|jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|nov|dec|mon|tue|wed|thu|fri|calif|fla|ky"
 )
-_TOKEN = regex.compile(
-    rf"""
+# It is slow to compile, so that waits until a score needs it.
+_TOKEN = rf"""(?V1xi)
       </?[a-z]+>                                                  # <unk>
     | https?://[!-~]*[a-z\d/] | [a-z\d._]{{1,64}}@[a-z\d.]*[a-z\d]  # addresses
     | (?:{_ABBREVIATIONS}|[a-z](?:\.[a-z])*)\.(?!{_LETTER})       # st.  u.s.
@@ -29,9 +29,7 @@ _TOKEN = regex.compile(
     | {_PART}(?:[-_/]{_PART})*                                    # t-shirt  and/or  o'clock
     | (?:{UNSPACED})\p{{M}}*                                      # a letter of a script without spaces
     | [?!]+ | -+ | \.+ | [^\p{{C}}]
-    """,
-    regex.VERBOSE | regex.IGNORECASE | regex.VERSION1,
-)
+    """
 _PUNCTUATION = regex.compile(r"[?!`]|[-.]+|[\p{P}--[#%&*/@\\_]]", regex.VERSION1)
 _SPELLINGS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
 _SPELLINGS |= {"£": "#", "€": "$", "½": "1/2", "¼": "1/4", "¾": "3/4"}
@@ -46,7 +44,6 @@ def tokenize(text: str) -> list[str]:
 def _split(chunk: str) -> tuple[str, ...]:
     """The tokens of text without spaces. Brackets stay, since the benchmark keeps them."""
     chunk = unicodedata.normalize("NFC", _ENTITY.sub(lambda entity: html.unescape(entity[0]), chunk))
-    tokens = (
-        _SPELLINGS.get(token, lower_case(token)) for token in _TOKEN.findall(chunk.translate(LOOK_ALIKES))
-    )
+    found = regex.findall(_TOKEN, chunk.translate(LOOK_ALIKES))
+    tokens = (_SPELLINGS.get(token, lower_case(token)) for token in found)
     return tuple(token for token in tokens if not _PUNCTUATION.fullmatch(token))

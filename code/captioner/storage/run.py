@@ -215,7 +215,12 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 def arrays_digest(arrays: Arrays) -> str:
-    return _digest(safetensors.numpy.save(arrays))
+    """Arrays are read in place, since every caption waits for this."""
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:16]
 
 
 def _is_unused(folder: Path) -> bool:
