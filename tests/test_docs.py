@@ -41,6 +41,7 @@ def commands(page):
 
 def runnable(page):
     lines = (line for line in commands(page) if line[0] not in NOT_RUN)
+    lines = (line[: line.index(">")] if ">" in line else line for line in lines)
     return [line for line in lines if not any(map(PLACEHOLDER.fullmatch, line))]
 
 

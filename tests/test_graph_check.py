@@ -9,7 +9,7 @@ from captioner.runtime.backend import tf
 
 
 def times(factor):
-    function = tf.function(lambda inputs: {"y": factor * inputs["x"]})
+    function = tf.function(lambda inputs: {"y": factor * inputs["x"]}, autograph=False)
     return function.get_concrete_function({"x": tf.TensorSpec([None, 2], name="x")})
 
 

@@ -36,6 +36,8 @@ def photos(scenes):
 
 @pytest.fixture(scope="module")
 def server(transformer_run):
+    """With its graphs in the cache. A server that has to convert them holds TensorFlow too."""
+    Captioner.load(transformer_run).caption(Image.new("RGB", (8, 8)))
     with served(transformer_run) as running:
         yield running
 

@@ -24,7 +24,8 @@ class FineTuned(Decoder):
 
     def build(self, encoded_images_shape: Any = None) -> None:
         self.feature_shape = tuple(encoded_images_shape[1:])
-        self.inner.build(self._encode(tf.zeros([1, *self.feature_shape]), tf.float32).shape)
+        example = tf.zeros([2, *self.feature_shape])  # with AVX2, oneDNN convolves a batch of one very slowly
+        self.inner.build(self._encode(example, tf.float32).shape)
 
     def adapt(self, *_: Any) -> None:
         """The inner decoder has been trained already."""

@@ -27,8 +27,8 @@ def trace_start(decoder: Decoder) -> Any:
 
 
 def trace_step(decoder: Decoder) -> Any:
-    state = decoder.start(tf.zeros([1, *decoder.feature_shape]))
-    return _trace(partial(step, decoder), state | {"tokens": tf.zeros([1], tf.int32)})
+    state = decoder.start(tf.zeros([2, *decoder.feature_shape]))
+    return _trace(partial(step, decoder), state | {"tokens": tf.zeros([2], tf.int32)})
 
 
 def tensorflow_stepper(decoder: Decoder, traced: bool = True) -> FunctionStepper:

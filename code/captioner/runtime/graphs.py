@@ -17,7 +17,7 @@ from captioner.runtime.conversion import RESULT, Trace, convert, traced, verify
 from captioner.runtime.eight_bit import quantize_dynamically, quantize_statically
 from captioner.runtime.engine import core, ov
 from captioner.runtime.graph_cache import cached
-from captioner.runtime.hardware import core_count, cpu_flags, has_vnni
+from captioner.runtime.hardware import core_count, cpu_flags, has_vnni, is_x86
 from captioner.runtime.parallel import shares_the_cores
 from captioner.runtime.source import source_digest
 
@@ -95,7 +95,9 @@ def _compile(trace: Trace, precision: Precision, settings: dict[str, Any]) -> me
     if precision.ranges:
         quantize_statically(model, safetensors.numpy.load_file(precision.ranges), has_vnni())
     compiled = core().compile_model(model, "CPU", settings)
-    if not (precision.ranges or precision.bfloat16):
+    # An encoder has one fixed size, at which the oracle tests hold it on x86. There, TensorFlow would take
+    # minutes over it, since oneDNN has no fast AVX2 convolution for a batch of one.
+    if model.is_dynamic() or not is_x86():
         verify(compiled, function)
     if precision.dynamic:  # only now, so that the check above need not allow for rounding
         quantize_dynamically(model)

@@ -27,7 +27,11 @@ def has_bfloat16() -> bool:
 
 def has_eight_bit() -> bool:
     """The same for eight-bit integers, which are faster than float32 on x86 processors."""
-    return not _wants_float32() and platform.machine().lower() in ("x86_64", "amd64")
+    return not _wants_float32() and is_x86()
+
+
+def is_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
 
 
 def has_vnni() -> bool:
