@@ -75,11 +75,8 @@ def test_commands_parse_and_links_resolve(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize(
-    "page",
-    [README, *(pytest.param(page, marks=pytest.mark.slow) for page in PAGES[1:] if runnable(page))],
-    ids=name_of,
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)], ids=name_of)
 def test_commands_run_in_the_order_of_their_page(page, command, scenes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert runnable(page)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 from captioner.pipeline.sources import corpus_of
@@ -14,6 +15,7 @@ from captioner.views.notebook import checkpoint_for
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_on_a_fresh_clone(tmp_path):
     shutil.copytree(ROOT / "code", tmp_path / "code", ignore=shutil.ignore_patterns("shipped"))
     notebook = nbformat.read(ROOT / "visualize.ipynb", 4)
