@@ -1,9 +1,8 @@
 """The manual against the product.
 
-Every link leads somewhere, and every `captioner` line parses. The README's lines also run, and so do those of
-the other pages as slow tests, on twelve demo scenes and with training cut to one epoch. Not run here are
-`download`, which needs the network, `serve`, which never ends, lines with placeholders, and lines that start
-with `python` or `make`.
+Every link leads somewhere, and every `captioner` line parses. As slow tests the lines also run, on twelve
+demo scenes and with training cut to one epoch. Not run here are `download`, which needs the network, `serve`,
+which never ends, lines with placeholders, and lines that start with `python` or `make`.
 """
 
 import itertools
