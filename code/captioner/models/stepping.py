@@ -27,6 +27,7 @@ def trace_start(decoder: Decoder) -> Any:
 
 
 def trace_step(decoder: Decoder) -> Any:
+    # Two images, since a fine-tuned encoder convolves a batch of one very slowly with AVX2.
     state = decoder.start(tf.zeros([2, *decoder.feature_shape]))
     return _trace(partial(step, decoder), state | {"tokens": tf.zeros([2], tf.int32)})
 
